@@ -1,0 +1,131 @@
+// Package backend is the interface between package coll and an implementation
+// of NCCL's model. Programs use coll; this package is for those who write or
+// wrap a backend.
+//
+// Package coll checks every argument first, so a backend may assume that handles
+// are its own and belong together, and that counts, types, roots and overlaps are
+// valid. All methods are safe for concurrent use. Errors should be of type [*Error].
+//
+// The interfaces never gain a method. They grow by struct fields, enum values
+// and optional interfaces.
+package backend
+
+import "context"
+
+// A Backend opens devices, connects them, and runs work on them.
+type Backend interface {
+	// Info says what the backend supports. The conformance suite holds it to that.
+	Info() Info
+
+	// OpenDevice returns a new handle on a device.
+	OpenDevice(req DeviceRequest) (Device, error)
+
+	// NewID returns an ID on which the ranks of one communicator can meet.
+	NewID() (ID, error)
+
+	// Connect makes each Join a member of its communicator, and returns their
+	// connections once all other ranks have joined. It makes all or none.
+	Connect(ctx context.Context, joins []Join) ([]Conn, error)
+
+	// Launch queues a group of calls, all or none. Once it has returned, even with
+	// an error, it holds no reference to l or to the Go memory that l points at.
+	//
+	// If ctx ends in a wait, Launch revokes the connections that have unfinished
+	// calls in l and returns an error that wraps ctx.Err().
+	Launch(ctx context.Context, l *Launch) error
+}
+
+// DeviceRequest selects a device.
+type DeviceRequest struct {
+	Ordinal int
+	// Private asks for a device that no other handle shares, where the backend
+	// can make one. Real hardware ignores it.
+	Private bool
+}
+
+// A Device is a handle on one device, and owns what was made through it.
+type Device interface {
+	Info() DeviceInfo
+
+	// Alloc returns memory with undefined contents.
+	Alloc(req AllocRequest) (Memory, error)
+
+	NewStream() (Stream, error)
+
+	// Sync is [Stream.Sync] for all of the handle's streams, closed ones included.
+	Sync(ctx context.Context) error
+
+	// Close stops the work on the handle's streams and releases them and its
+	// memory. Its connections have been closed already. It is called once.
+	Close() error
+}
+
+// AllocRequest describes memory to allocate.
+type AllocRequest struct {
+	Size int // in bytes; may be 0
+}
+
+// Memory is one allocation, which every handle on its device can use.
+type Memory interface {
+	// Free releases the memory. It fails with ErrInvalidUsage, and changes
+	// nothing, while queued work may still use it.
+	Free() error
+}
+
+// A Stream runs its work in order.
+type Stream interface {
+	// Sync waits for the work queued so far, and returns the first failure among
+	// it that has not been reported yet. If ctx ends, the work goes on.
+	Sync(ctx context.Context) error
+
+	// Close releases the stream once its work is done, without waiting for that.
+	Close() error
+}
+
+// Join is one rank's request to enter a communicator.
+type Join struct {
+	Device     Device
+	ID         ID
+	Rank, Size int
+	Config     Config
+	Site       Site
+}
+
+// A Conn is one rank's end of a communicator.
+type Conn interface {
+	Rank() int
+	Size() int
+
+	// Split returns the new connection, or nil for NoColor.
+	Split(ctx context.Context, req SplitRequest) (Conn, error)
+
+	// Finalize waits until this rank's queued calls are done and every other
+	// rank has finalized or closed.
+	Finalize(ctx context.Context, site Site) error
+
+	// Err returns what revoked the connection, or nil. It does not block.
+	Err() error
+
+	// Close fails the calls that still wait and releases the connection. It waits
+	// for no peer, and is called once.
+	Close(how Departure) error
+}
+
+// NoColor is the color of a rank that takes part in a Split and joins nothing.
+const NoColor = -1
+
+// SplitRequest is one rank's part in a Split. Color and Key fit in 32 bits.
+type SplitRequest struct {
+	Color, Key int
+	Config     Config
+	Site       Site
+}
+
+// Departure says how a rank leaves a communicator.
+type Departure struct {
+	// Abort marks a rank that gives up. It stops calls that are already running,
+	// and does not count as having finalized.
+	Abort bool
+	// Reason completes "rank 3 ..." in the errors of ranks that needed it.
+	Reason string
+}

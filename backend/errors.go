@@ -1,0 +1,145 @@
+package backend
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// The classes of error, for [errors.Is]. Package coll documents them.
+var (
+	ErrInvalidArgument = errors.New("invalid argument")
+	ErrInvalidUsage    = errors.New("invalid usage")
+	ErrMismatch        = errors.New("mismatch")
+	ErrDeadlock        = errors.New("deadlock")
+	ErrRace            = errors.New("data race")
+	ErrAborted         = errors.New("aborted")
+	ErrRemote          = errors.New("lost peer")
+)
+
+// Error is a failed call, with the facts of its text as fields. The slices may be
+// shared with other ranks' errors and must not be changed.
+type Error struct {
+	// Class is one of the Err variables or [errors.ErrUnsupported]. It is nil for
+	// a failure that is none of those, such as a Sync that stopped waiting.
+	Class error
+	// Cause is the underlying error, such as a context's, or nil.
+	Cause error
+	// Result is the library's own result code, if it gave one; see [Error.Code].
+	Result Result
+
+	Call string // the function or method that failed, such as "AllReduce"
+	Rank int    // the rank that made it, or -1 outside a communicator
+	Comm string // the communicator's name, if the backend knows it
+	Seq  int    // the call's number among the communicator's collectives, from 1; else 0
+	Site Site
+
+	// Ranks lists the ranks at fault, in ascending order: the minority in a
+	// mismatch, the peer that was lost, those waited for, or those in a deadlock.
+	Ranks []int
+	// Differences, Waits and Accesses hold what differs between ranks, who waits
+	// for whom, and the two sides of a race.
+	Differences []Difference
+	Waits       []Wait
+	Accesses    []Access
+
+	Detail string // what happened; may have several lines
+	Hint   string // the likely remedy, or ""
+}
+
+// Difference is one of the values that ranks gave for a field of a call.
+type Difference struct {
+	Field string // such as "operation", "count", "type", "operator" or "root"
+	Value string
+	Ranks []int
+	Sites []Site // distinct, in rank order
+}
+
+// Wait is a call that cannot finish before other ranks act.
+type Wait struct {
+	Call string
+	Comm string
+	Rank int
+	Seq  int
+	Site Site
+	For  []int // ranks of Comm
+}
+
+// Access is one side of a data race.
+type Access struct {
+	Call     string
+	Stream   string
+	Site     Site
+	Write    bool
+	From, To int // bytes of the allocation
+}
+
+// Error returns text such as
+//
+//	coll: AllGather on rank 2: invalid argument: recv holds 96 elements, want 128 (4 ranks of 32)
+func (e *Error) Error() string {
+	var b strings.Builder
+	b.WriteString("coll: " + e.Call)
+	if e.Rank >= 0 {
+		fmt.Fprintf(&b, " on rank %d", e.Rank)
+	}
+	if e.Class != nil {
+		b.WriteString(": " + e.Class.Error())
+	}
+	b.WriteString(": " + strings.ReplaceAll(e.Detail, "\n", "\n    "))
+	if e.Hint != "" {
+		b.WriteString("\n    hint: " + e.Hint)
+	}
+	return b.String()
+}
+
+// Is reports whether target is the error's class.
+func (e *Error) Is(target error) bool { return target != nil && target == e.Class }
+
+// Unwrap returns the cause.
+func (e *Error) Unwrap() error { return e.Cause }
+
+// Code returns the library's result code, or else the one that NCCL has for the class.
+func (e *Error) Code() Result {
+	switch {
+	case e.Result != Success:
+		return e.Result
+	case e.Is(ErrInvalidArgument):
+		return InvalidArgument
+	case e.Is(ErrRemote):
+		return RemoteError
+	case e.Class == nil:
+		return SystemError
+	}
+	return InvalidUsage
+}
+
+// Result is an ncclResult_t.
+type Result int
+
+// The result codes, with NCCL's numbers.
+const (
+	Success Result = iota
+	UnhandledDeviceError
+	SystemError
+	InternalError
+	InvalidArgument
+	InvalidUsage
+	RemoteError
+	InProgress
+	Timeout
+)
+
+var resultTexts = [...]string{
+	Success: "no error", UnhandledDeviceError: "unhandled device error", SystemError: "unhandled system error",
+	InternalError: "internal error", InvalidArgument: "invalid argument", InvalidUsage: "invalid usage",
+	RemoteError: "remote error", InProgress: "operation in progress", Timeout: "timeout",
+}
+
+// String describes the code.
+func (r Result) String() string {
+	if r < 0 || int(r) >= len(resultTexts) {
+		return fmt.Sprintf("unknown result code %d", int(r))
+	}
+	return resultTexts[r]
+}

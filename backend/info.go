@@ -1,0 +1,75 @@
+package backend
+
+import "github.com/goccl/goccl/coll/dtype"
+
+// Info describes a backend.
+type Info struct {
+	Name string
+	// Instance is a pointer that is equal for two backends exactly when they can
+	// use each other's handles, as a wrapper and the backend inside it can.
+	Instance any
+	// Version is the NCCL release that the backend is, or behaves like, as
+	// major*10000 + minor*100 + patch.
+	Version int
+	// Devices is the number of devices; their ordinals start at 0.
+	Devices int
+	// Reduces lists the types that can be reduced. Every type can be moved.
+	Reduces    []dtype.Type
+	Features   Feature
+	Arithmetic Arithmetic
+}
+
+// Feature is a set of optional abilities. Using one that a backend lacks is an
+// error that matches [errors.ErrUnsupported].
+type Feature uint64
+
+// The features.
+const (
+	// FeatureBias is AllReduceWithBias.
+	FeatureBias Feature = 1 << iota
+	// FeatureDiagnosis is the promise that misuse across ranks and streams is an
+	// error, where NCCL would hang or corrupt data.
+	FeatureDiagnosis
+)
+
+// Has reports whether f holds all of want.
+func (f Feature) Has(want Feature) bool { return f&want == want }
+
+// Arithmetic says which of the legal floating-point results a backend gives.
+// The zero value promises none in particular.
+type Arithmetic struct {
+	Multiply Multiply
+	Order    *Order // nil if the backend chooses as it goes
+}
+
+// Multiply says how Avg and PreMulSum round; see [dtype.Type.MulAdd].
+type Multiply uint8
+
+// The roundings.
+const (
+	MultiplyEither Multiply = iota
+	MultiplyFused
+	MultiplySplit
+)
+
+// Order fixes the order of every reduction: it is NCCL's, under the Simple
+// protocol, for a call alone in its group.
+type Order struct {
+	// Tree makes AllReduce use the double binary tree. All else uses the ring.
+	Tree bool
+	// Channels is the most channels that share a call; at least 1.
+	Channels int
+	// Rings lists the ranks in ring order, for channel c at Rings[c%len(Rings)].
+	// A communicator skips ranks that it lacks and appends those not listed.
+	Rings [][]int
+	// RanksPerNode groups consecutive ranks into the tree's nodes. 0 is one node.
+	RanksPerNode int
+}
+
+// DeviceInfo describes a device.
+type DeviceInfo struct {
+	Ordinal int
+	Name    string
+	// UUID is equal for two handles exactly when they share a device.
+	UUID [16]byte
+}

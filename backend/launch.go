@@ -1,0 +1,99 @@
+package backend
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// Launch is a group of calls. They are unordered among themselves, start after
+// the earlier work of all their streams on a device, and hold up those streams
+// until all are done. None reads or writes what another writes.
+type Launch struct {
+	Calls []Call
+	// Wait makes [Backend.Launch] return only when the calls are done, and report
+	// their failure. Without it, failures go to [Stream.Sync].
+	Wait bool
+	Site Site
+}
+
+// Call is one operation. Buffers that it does not use on this rank are zero.
+//
+// Host buffers appear only in a Launch with Wait, and as the source of a Copy.
+type Call struct {
+	Kind Kind
+	Type dtype.Type // zero if the call has no buffer at all
+	Op   dtype.Op   // zero unless the call reduces
+	// Count is NCCL's count: the elements that one rank has for one other rank.
+	// It is 0 only in Send, Recv, AllToAllV and Barrier.
+	Count int
+	Peer  int // the root or the peer, else 0
+
+	Conn   Conn // nil unless the call communicates
+	Stream Stream
+
+	Send, Recv, Bias Buffer
+	// Sends and Recvs hold AllToAllV's buffers, one for each rank.
+	Sends, Recvs []Buffer
+
+	// Scalar holds the bits of PreMulSum's factor, unless DeviceScalar does.
+	Scalar       uint64
+	DeviceScalar Buffer
+}
+
+// Buffer is a range of Go memory or of an allocation. The zero Buffer is none.
+type Buffer struct {
+	Host   []byte // the whole range; nil if Memory is set
+	Memory Memory
+	Offset int // bytes into Memory
+	Size   int // bytes
+}
+
+// Kind is the operation of a Call.
+type Kind uint8
+
+// The kinds, named after the functions of package coll that make them.
+const (
+	AllReduce Kind = iota + 1
+	AllReduceWithBias
+	Reduce
+	ReduceScatter
+	Broadcast
+	AllGather
+	Gather
+	Scatter
+	AllToAll
+	AllToAllV
+	Send
+	Recv
+	Barrier
+
+	// Copy copies Send to Recv, and is alone in its Launch. With Wait it reports
+	// the stream's earlier failures, as Sync does.
+	Copy
+
+	// These name the methods of Conn in errors. They never appear in a Launch.
+	Split
+	Finalize
+)
+
+var kindNames = [...]string{
+	AllReduce: "AllReduce", AllReduceWithBias: "AllReduceWithBias", Reduce: "Reduce",
+	ReduceScatter: "ReduceScatter", Broadcast: "Broadcast", AllGather: "AllGather",
+	Gather: "Gather", Scatter: "Scatter", AllToAll: "AllToAll", AllToAllV: "AllToAllV",
+	Send: "Send", Recv: "Recv", Barrier: "Barrier", Copy: "Copy", Split: "Split", Finalize: "Finalize",
+}
+
+// String returns the name of the kind's constant.
+func (k Kind) String() string {
+	if k == 0 || int(k) >= len(kindNames) {
+		return fmt.Sprintf("Kind(%d)", uint8(k))
+	}
+	return kindNames[k]
+}
+
+// Rooted reports whether a call's Peer is a root.
+func (k Kind) Rooted() bool { return k == Reduce || k == Broadcast || k == Gather || k == Scatter }
+
+// Reduces reports whether a call has an operator.
+func (k Kind) Reduces() bool { return k >= AllReduce && k <= ReduceScatter }

@@ -1,0 +1,179 @@
+package coll
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// batch turns a group of calls into a backend.Launch. Batches are reused, so that
+// a launch allocates nothing.
+type batch struct {
+	launch    backend.Launch
+	lists     []backend.Buffer // storage for AllToAllV
+	footprint footprint
+	toSelf    []selfTransfer
+	added     int
+	several   bool // the group has more than one call
+}
+
+// selfTransfer is a Send or Recv whose peer is its own rank.
+type selfTransfer struct {
+	comm     *Comm
+	kind     backend.Kind
+	buffer   Buffer
+	position int
+	paired   bool
+}
+
+// batchSlot keeps one idle batch. Concurrent users get batches of their own.
+type batchSlot struct{ idle atomic.Pointer[batch] }
+
+func (s *batchSlot) take(calls int, wait bool, site backend.Site) *batch {
+	b := s.idle.Swap(nil)
+	if b == nil {
+		b = new(batch)
+	}
+	b.launch.Wait, b.launch.Site, b.several = wait, site, calls > 1
+	return b
+}
+
+// put keeps b, with nothing in it that would hold the user's memory.
+func (s *batchSlot) put(b *batch) {
+	clear(b.launch.Calls)
+	clear(b.lists)
+	clear(b.toSelf)
+	b.launch.Calls, b.lists, b.toSelf = b.launch.Calls[:0], b.lists[:0], b.toSelf[:0]
+	b.footprint.spans, b.added = b.footprint.spans[:0], 0
+	s.idle.Store(b)
+}
+
+// next appends a zero call.
+func (b *batch) next() *backend.Call {
+	n := len(b.launch.Calls)
+	b.launch.Calls = slices.Grow(b.launch.Calls, 1)[:n+1]
+	return &b.launch.Calls[n]
+}
+
+// add checks calls for c on s and appends them. The name is that of the user's method.
+func (b *batch) add(name string, c *Comm, s *Stream, calls []Call) error {
+	if len(calls) == 1 && calls[0].kind != 0 {
+		name = calls[0].kind.String()
+	}
+	if err := c.usable(name); err != nil {
+		return err
+	}
+	if p := s.check(c.device); p != nil {
+		return p.in(name, c.rank)
+	}
+	before := len(b.launch.Calls)
+	for i := range calls {
+		if p := b.addCall(c, s, &calls[i]); p != nil {
+			if calls[i].kind != 0 {
+				name = calls[i].kind.String()
+			}
+			return p.in(name, c.rank)
+		}
+	}
+	if len(b.launch.Calls) == before {
+		return c.conn.Err() // no call reaches the backend, which would have said so
+	}
+	return nil
+}
+
+func (b *batch) addCall(c *Comm, s *Stream, call *Call) *problem {
+	to, position := b.next(), b.added
+	b.added++
+	to.Conn, to.Stream = c.conn, s.stream
+	if p := c.lower(to, call, b.launch.Wait); p != nil {
+		return p
+	}
+	switch call.kind {
+	case backend.AllToAllV:
+		if p := b.lowerLists(c, to, call); p != nil {
+			return p
+		}
+	case backend.Send:
+		b.noteTransfer(c, call, call.send, position)
+	case backend.Recv:
+		b.noteTransfer(c, call, call.recv, position)
+	case backend.Barrier:
+	default:
+		if to.Count == 0 {
+			*to = backend.Call{}
+			b.launch.Calls = b.launch.Calls[:len(b.launch.Calls)-1]
+			return nil
+		}
+	}
+	if b.several || call.kind == backend.AllToAllV {
+		b.footprint.addCall(position, c.rank, call, to)
+	}
+	return nil
+}
+
+func (b *batch) lowerLists(c *Comm, to *backend.Call, call *Call) *problem {
+	n := len(b.lists)
+	b.lists = slices.Grow(b.lists, 2*c.size)[:n+2*c.size]
+	to.Sends, to.Recvs = b.lists[n:n+c.size], b.lists[n+c.size:]
+	if p := c.lowerList(to, to.Sends, call.sends, "send", b.launch.Wait); p != nil {
+		return p
+	}
+	if p := c.lowerList(to, to.Recvs, call.recvs, "recv", b.launch.Wait); p != nil {
+		return p
+	}
+	if sent, wanted := call.sends[c.rank].len, call.recvs[c.rank].len; sent != wanted {
+		return badArgument("the rank sends itself %d elements in send[%d], but recv[%d] holds %d", sent, c.rank, c.rank, wanted)
+	}
+	return nil
+}
+
+func (b *batch) noteTransfer(c *Comm, call *Call, buffer Buffer, position int) {
+	if call.peer == c.rank {
+		b.toSelf = append(b.toSelf, selfTransfer{comm: c, kind: call.kind, buffer: buffer, position: position})
+	}
+}
+
+// pairSelfTransfers checks that each Send to oneself has its Recv in the group.
+func (b *batch) pairSelfTransfers() error {
+	for i := range b.toSelf {
+		first := &b.toSelf[i]
+		if first.paired {
+			continue
+		}
+		rest := b.toSelf[i+1:]
+		j := slices.IndexFunc(rest, func(t selfTransfer) bool { return t.comm == first.comm && t.kind != first.kind && !t.paired })
+		if j < 0 {
+			return badUsage("the peer is the rank itself, so Send and Recv must be in one group").in(first.kind.String(), first.comm.rank)
+		}
+		second := &rest[j]
+		second.paired = true
+		switch x, y := &first.buffer, &second.buffer; {
+		case x.len != y.len || x.len > 0 && x.typ != y.typ:
+			return badArgument("the peer is the rank itself, and its %v has %d %v, but its %v %d %v",
+				first.kind, x.len, x.typ, second.kind, y.len, y.typ).in(first.kind.String(), first.comm.rank)
+		case x.sameBytes(y) && first.kind == backend.Send:
+			b.footprint.drop(first.position)
+		case x.sameBytes(y):
+			b.footprint.drop(second.position)
+		}
+	}
+	return nil
+}
+
+// checkGroup applies the rules that hold between calls.
+func (b *batch) checkGroup() error {
+	if err := b.pairSelfTransfers(); err != nil || len(b.footprint.spans) < 2 {
+		return err
+	}
+	return b.footprint.check()
+}
+
+// submit hands the group to the backend, if it is valid and any call is left.
+func (b *batch) submit(ctx context.Context, to Backend) error {
+	if err := b.checkGroup(); err != nil || len(b.launch.Calls) == 0 {
+		return err
+	}
+	return to.Launch(ctx, &b.launch)
+}

@@ -1,0 +1,144 @@
+package coll
+
+import (
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// Buffer is a view of typed elements in Go memory or on a device. It is a small
+// value; copies view the same memory. The zero Buffer is "none", and has no elements.
+type Buffer struct {
+	host   unsafe.Pointer // the first element, in Go memory
+	alloc  *allocation    // nil in Go memory
+	offset int            // bytes into alloc
+	len    int
+	typ    dtype.Type
+}
+
+// allocation is memory from a Device, or the record of a bad Slice or As.
+type allocation struct {
+	memory backend.Memory
+	device *Device
+	size   int
+	site   backend.Site
+	freed  atomic.Bool
+	bad    *problem
+}
+
+// Host returns a view of s. [Comm.Do] and [Stream.Copy] take it, and never touch
+// s after they have returned.
+func Host[T dtype.Element](s []T) Buffer {
+	return Buffer{host: unsafe.Pointer(unsafe.SliceData(s)), len: len(s), typ: dtype.Of[T]()}
+}
+
+// Len returns the number of elements.
+func (b Buffer) Len() int { return b.len }
+
+// Type returns the element type, which is zero for the zero Buffer.
+func (b Buffer) Type() dtype.Type { return b.typ }
+
+// Slice returns the view of elements from up to, not including, to. If they are
+// out of range, the call that uses the result says so.
+func (b Buffer) Slice(from, to int) Buffer {
+	switch {
+	case b.isBad():
+	case from < 0 || to < from || to > b.len:
+		return badBuffer(badArgument("Slice(%d, %d) of a buffer of %d elements", from, to, b.len))
+	case b.alloc != nil:
+		b.offset += from * b.typ.Size()
+		b.len = to - from
+	case from == to:
+		b.host, b.len = nil, 0 // Go allows no pointer past the end
+	default:
+		b.host = unsafe.Add(b.host, from*b.typ.Size())
+		b.len = to - from
+	}
+	return b
+}
+
+// As returns a view of the same bytes as another type. They must be a whole
+// number of its elements and, on a device, start at a multiple of its size; if
+// not, the call that uses the result says so.
+func (b Buffer) As(t dtype.Type) Buffer {
+	switch size := t.Size(); {
+	case b.isBad():
+	case size == 0:
+		return badBuffer(badArgument("As(%v), which is no element type", t))
+	case b.bytes()%size != 0:
+		return badBuffer(badArgument("As(%v) of %d bytes, which is not a multiple of %d", t, b.bytes(), size))
+	case b.offset%size != 0:
+		return badBuffer(badArgument("As(%v) at byte %d of its allocation, which is not a multiple of %d", t, b.offset, size))
+	default:
+		b.len, b.typ = b.bytes()/size, t
+	}
+	return b
+}
+
+// Free releases a whole buffer from [Device.Alloc]. It refuses one that queued
+// work may still use: Sync the stream first. Freeing the zero Buffer, or one whose
+// device is closed, does nothing.
+func (b Buffer) Free() error {
+	if b.isNone() || b.alloc != nil && !b.isBad() && b.alloc.device.closed.Load() {
+		return nil
+	}
+	return b.release("Free", func() error { return b.alloc.memory.Free() })
+}
+
+// release marks the allocation as freed, unless free refuses.
+func (b Buffer) release(call string, free func() error) error {
+	switch {
+	case b.isBad():
+		return badArgument("the buffer came from %s", b.alloc.bad.detail).in(call, noRank)
+	case b.alloc == nil:
+		return badArgument("the buffer is Go memory, which the garbage collector frees").in(call, noRank)
+	case b.bytes() != b.alloc.size:
+		return badArgument("the buffer is a slice: %d of the %d bytes allocated at %v", b.bytes(), b.alloc.size, b.alloc.site).in(call, noRank)
+	case b.alloc.freed.Swap(true):
+		return badArgument("the buffer allocated at %v was freed already", b.alloc.site).in(call, noRank)
+	}
+	if err := free(); err != nil {
+		b.alloc.freed.Store(false)
+		return err
+	}
+	b.alloc.device.allocations.remove(b.alloc)
+	return nil
+}
+
+func badBuffer(p *problem) Buffer { return Buffer{alloc: &allocation{bad: p}} }
+
+func (b *Buffer) isBad() bool  { return b.alloc != nil && b.alloc.bad != nil }
+func (b *Buffer) isNone() bool { return b.typ == 0 && b.alloc == nil }
+func (b *Buffer) isHost() bool { return b.alloc == nil && b.len > 0 }
+func (b *Buffer) bytes() int   { return b.len * b.typ.Size() }
+
+// check says why the buffer called name cannot be used on d.
+func (b *Buffer) check(name string, d *Device, hostAllowed bool) *problem {
+	switch a := b.alloc; {
+	case a == nil && b.len > 0 && !hostAllowed:
+		return badArgument("%s is a Host buffer, which queued work cannot use: call Do, or Alloc on the device", name)
+	case a == nil:
+	case a.bad != nil:
+		return badArgument("%s came from %s", name, a.bad.detail)
+	case a.freed.Load():
+		return badArgument("%s, allocated at %v, was freed", name, a.site)
+	case !a.device.is(d):
+		return badArgument("%s belongs to %s", name, a.device.otherThan(d))
+	}
+	return nil
+}
+
+// lower sets *to, which is zero, to the backend's form of b.
+func (b *Buffer) lower(to *backend.Buffer) {
+	if b.len == 0 {
+		return
+	}
+	to.Size = b.bytes()
+	if b.alloc != nil {
+		to.Memory, to.Offset = b.alloc.memory, b.offset
+	} else {
+		to.Host = unsafe.Slice((*byte)(b.host), to.Size)
+	}
+}

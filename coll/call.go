@@ -1,0 +1,88 @@
+package coll
+
+import "github.com/goccl/goccl/backend"
+
+// Call is one rank's part in a collective or a transfer. It is a value that does
+// nothing until [Comm.Do], [Comm.Enqueue] or a [Group] runs it, and can be run again.
+//
+// All ranks must issue a communicator's collectives in the same order, with the same
+// count, type, operator and root. A collective with no elements does nothing and waits
+// for nobody. Buffers may overlap only in the in-place form that each function gives.
+type Call struct {
+	kind             backend.Kind
+	send, recv, bias Buffer
+	reduction        reduction
+	peer             int
+	sends, recvs     []Buffer
+}
+
+// AllReduce reduces all ranks' send into every rank's recv, which is as long.
+// In place, they are the same buffer.
+func AllReduce(send, recv Buffer, op Op) Call {
+	return Call{kind: backend.AllReduce, send: send, recv: recv, reduction: unpack(op)}
+}
+
+// AllReduceWithBias is RCCL's AllReduce that then combines each rank's result with
+// that rank's own bias, as one more hop of op: it multiplies under Prod, compares
+// under Max and Min, and otherwise adds. The bias is never scaled, and must not
+// overlap recv.
+func AllReduceWithBias(send, recv, bias Buffer, op Op) Call {
+	return Call{kind: backend.AllReduceWithBias, send: send, recv: recv, bias: bias, reduction: unpack(op)}
+}
+
+// Reduce reduces all ranks' send into the root's recv, which is as long. Other
+// ranks' recv is unused. In place, they are the same buffer.
+func Reduce(send, recv Buffer, op Op, root int) Call {
+	return Call{kind: backend.Reduce, send: send, recv: recv, reduction: unpack(op), peer: root}
+}
+
+// ReduceScatter reduces all ranks' send, which holds a block for each rank, and
+// leaves block r in rank r's recv. In place, recv is this rank's block of send.
+func ReduceScatter(send, recv Buffer, op Op) Call {
+	return Call{kind: backend.ReduceScatter, send: send, recv: recv, reduction: unpack(op)}
+}
+
+// Broadcast copies the root's send to every rank's recv, the root's included.
+// Other ranks' send is unused. In place, they are the same buffer.
+func Broadcast(send, recv Buffer, root int) Call {
+	return Call{kind: backend.Broadcast, send: send, recv: recv, peer: root}
+}
+
+// AllGather copies rank r's send to block r of every rank's recv. In place, send
+// is this rank's block of recv.
+func AllGather(send, recv Buffer) Call {
+	return Call{kind: backend.AllGather, send: send, recv: recv}
+}
+
+// Gather copies rank r's send to block r of the root's recv. Other ranks' recv is
+// unused. In place, the root's send is its block of recv.
+func Gather(send, recv Buffer, root int) Call {
+	return Call{kind: backend.Gather, send: send, recv: recv, peer: root}
+}
+
+// Scatter copies block r of the root's send to rank r's recv. Other ranks' send is
+// unused. In place, the root's recv is its block of send.
+func Scatter(send, recv Buffer, root int) Call {
+	return Call{kind: backend.Scatter, send: send, recv: recv, peer: root}
+}
+
+// AllToAll copies block r of rank s's send to block s of rank r's recv. It has no
+// in-place form.
+func AllToAll(send, recv Buffer) Call {
+	return Call{kind: backend.AllToAll, send: send, recv: recv}
+}
+
+// AllToAllV copies send[r] of rank s to recv[s] of rank r, which must be as long.
+// Both lists have a buffer for each rank, all of one type; any may be empty. Every
+// rank takes part even if all of its buffers are. The lists are read when the call is run.
+func AllToAllV(send, recv []Buffer) Call {
+	return Call{kind: backend.AllToAllV, sends: send, recvs: recv}
+}
+
+// Send sends buf to the peer's next Recv from this rank, and waits for it, even if
+// buf is empty. Transfers that depend on each other, and those to oneself, must
+// share a group.
+func Send(buf Buffer, peer int) Call { return Call{kind: backend.Send, send: buf, peer: peer} }
+
+// Recv receives the peer's next Send to this rank, which must have buf's length and type.
+func Recv(buf Buffer, peer int) Call { return Call{kind: backend.Recv, recv: buf, peer: peer} }

@@ -1,0 +1,66 @@
+package coll
+
+import (
+	"math"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// Config holds the settings of a communicator. A nil *Config is the defaults.
+type Config = backend.Config
+
+// checkConfig validates cfg as NCCL's parseCommConfig does, and returns a copy
+// that shares no memory with it.
+func checkConfig(cfg *Config) (Config, *problem) {
+	if cfg == nil {
+		return Config{}, nil
+	}
+	c := *cfg
+	for _, flag := range []**bool{&c.Blocking, &c.SplitShare, &c.ShrinkShare, &c.CollNetEnable, &c.NVLinkCentricSched, &c.GraphStreamOrdering} {
+		if *flag != nil {
+			*flag = new(**flag)
+		}
+	}
+	for _, field := range []struct {
+		name      string
+		value     **int
+		low, high int
+	}{
+		{"CGAClusterSize", &c.CGAClusterSize, 0, math.MaxInt32},
+		{"MinCTAs", &c.MinCTAs, 1, math.MaxInt32},
+		{"MaxCTAs", &c.MaxCTAs, 1, math.MaxInt32},
+		{"TrafficClass", &c.TrafficClass, math.MinInt32 + 1, math.MaxInt32}, // NCCL reads MinInt32 as unset
+		{"CTAPolicy", &c.CTAPolicy, 0, 3},
+		{"NVLSCTAs", &c.NVLSCTAs, 1, math.MaxInt32},
+		{"ChannelsPerNetPeer", &c.ChannelsPerNetPeer, 1, 64},
+		{"GraphUsageMode", &c.GraphUsageMode, 0, 2},
+		{"NumRMAContexts", &c.NumRMAContexts, 0, math.MaxInt32},
+		{"MaxP2PPeers", &c.MaxP2PPeers, 1, math.MaxInt32},
+	} {
+		if *field.value == nil {
+			continue
+		}
+		value := **field.value
+		if value < field.low || value > field.high {
+			return Config{}, badArgument("Config.%s is %d, want %d to %d", field.name, value, field.low, field.high)
+		}
+		*field.value = &value
+	}
+	switch {
+	case c.MinCTAs != nil && c.MaxCTAs == nil:
+		return Config{}, badArgument("Config.MinCTAs is %d, and NCCL refuses it unless MaxCTAs is set too", *c.MinCTAs)
+	case c.MinCTAs != nil && *c.MinCTAs > *c.MaxCTAs:
+		return Config{}, badArgument("Config.MinCTAs is %d, above MaxCTAs %d", *c.MinCTAs, *c.MaxCTAs)
+	}
+	return c, nil
+}
+
+// childConfig returns the settings of a communicator made from c.
+func (c *Comm) childConfig(cfg *Config) (Config, *problem) {
+	if cfg != nil {
+		return checkConfig(cfg)
+	}
+	inherited := c.config
+	inherited.CommName = ""
+	return inherited, nil
+}

@@ -1,0 +1,72 @@
+package coll
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// The classes of error, for [errors.Is]. What a backend cannot do matches
+// [errors.ErrUnsupported].
+var (
+	// ErrInvalidArgument is a value that is wrong on its own rank.
+	ErrInvalidArgument = backend.ErrInvalidArgument
+	// ErrInvalidUsage is a call at the wrong time, such as after Close.
+	ErrInvalidUsage = backend.ErrInvalidUsage
+	// ErrMismatch is a call on which the ranks disagree.
+	ErrMismatch = backend.ErrMismatch
+	// ErrDeadlock is a call that waits, through others, for itself.
+	ErrDeadlock = backend.ErrDeadlock
+	// ErrRace is an access to device memory that nothing orders against a write.
+	ErrRace = backend.ErrRace
+	// ErrAborted is work that this rank stopped, by a call or through its context.
+	ErrAborted = backend.ErrAborted
+	// ErrRemote is a call that needs a rank which has left or failed.
+	ErrRemote = backend.ErrRemote
+)
+
+// Error is the type of this package's errors. Its fields give the call, the
+// ranks at fault and NCCL's result code.
+type Error = backend.Error
+
+// noRank stands for the rank in errors outside a communicator.
+const noRank = -1
+
+// problem is a refusal that does not know yet which call it belongs to.
+type problem struct {
+	class  error
+	detail string
+}
+
+func badArgument(format string, args ...any) *problem {
+	return &problem{ErrInvalidArgument, fmt.Sprintf(format, args...)}
+}
+
+func badUsage(format string, args ...any) *problem {
+	return &problem{ErrInvalidUsage, fmt.Sprintf(format, args...)}
+}
+
+// in returns the problem as an error of the given call, or nil if there is none.
+func (p *problem) in(call string, rank int) error {
+	if p == nil {
+		return nil
+	}
+	return &Error{Class: p.class, Call: call, Rank: rank, Detail: p.detail}
+}
+
+func checkContext(ctx context.Context) *problem {
+	if ctx == nil {
+		return badArgument("the context is nil")
+	}
+	return nil
+}
+
+func firstProblem(problems ...*problem) *problem {
+	for _, p := range problems {
+		if p != nil {
+			return p
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package coll
+
+import (
+	"context"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// Group is calls on several communicators and streams of one backend, launched as
+// one. It lets one goroutine drive several ranks, and one rank use several
+// communicators at once.
+//
+// The zero Group is empty. A Group is a plain list: it belongs to no thread, and
+// can be launched again and again. Do not change it during a launch.
+type Group struct {
+	parts   []groupPart
+	calls   []Call
+	batches batchSlot
+}
+
+type groupPart struct {
+	comm     *Comm
+	stream   *Stream
+	from, to int // in calls
+}
+
+// Add appends calls for c, to run on s. Errors are reported by the launch.
+func (g *Group) Add(c *Comm, s *Stream, calls ...Call) {
+	g.parts = append(g.parts, groupPart{c, s, len(g.calls), len(g.calls) + len(calls)})
+	g.calls = append(g.calls, calls...)
+}
+
+// Reset empties the group and keeps its storage.
+func (g *Group) Reset() {
+	clear(g.parts)
+	clear(g.calls)
+	g.parts, g.calls = g.parts[:0], g.calls[:0]
+}
+
+// Do runs the group and returns when it is done, as [Comm.Do] does. On each device
+// it starts after the earlier work of all its streams, and holds up all of them.
+//
+//go:noinline
+func (g *Group) Do(ctx context.Context) error {
+	return g.launch(ctx, "Group.Do", true, callsite.Caller())
+}
+
+// Enqueue queues the group and returns, as [Comm.Enqueue] does.
+//
+//go:noinline
+func (g *Group) Enqueue(ctx context.Context) error {
+	return g.launch(ctx, "Group.Enqueue", false, callsite.Caller())
+}
+
+func (g *Group) launch(ctx context.Context, name string, wait bool, site backend.Site) error {
+	if p := checkContext(ctx); p != nil || g == nil || len(g.parts) == 0 {
+		return p.in(name, noRank)
+	}
+	b := g.batches.take(len(g.calls), wait, site)
+	defer g.batches.put(b)
+	if err := g.fill(b, name); err != nil {
+		return err
+	}
+	return b.submit(ctx, g.parts[0].comm.device.provider.Backend)
+}
+
+func (g *Group) fill(b *batch, name string) error {
+	for _, part := range g.parts {
+		if err := b.add(name, part.comm, part.stream, g.calls[part.from:part.to]); err != nil {
+			return err
+		}
+		if !part.comm.device.provider.is(g.parts[0].comm.device.provider) {
+			return badArgument("the group's communicators belong to different backends").in(name, part.comm.rank)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package coll
+
+import (
+	"context"
+	"errors"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// ID is the value on which the ranks of a new communicator meet: 128 opaque
+// bytes that marshal as text.
+type ID = backend.ID
+
+// NewID returns an ID for one communicator. One rank makes it and hands it to the others.
+func NewID(b Backend) (ID, error) {
+	if _, p := newProvider(b); p != nil {
+		return ID{}, p.in("NewID", noRank)
+	}
+	return b.NewID()
+}
+
+// Init joins the communicator id as one of size ranks, on d. It returns when all
+// have joined. Each rank needs a device of its own.
+//
+//go:noinline
+func Init(ctx context.Context, d *Device, id ID, rank, size int, cfg *Config) (*Comm, error) {
+	return join(ctx, "Init", d, backend.Join{ID: id, Rank: rank, Size: size, Site: callsite.Caller()}, cfg)
+}
+
+func join(ctx context.Context, call string, d *Device, j backend.Join, cfg *Config) (*Comm, error) {
+	config, p := checkConfig(cfg)
+	if p = firstProblem(checkContext(ctx), d.check(), checkRank(j.Rank, j.Size), p); p != nil {
+		return nil, p.in(call, max(j.Rank, noRank))
+	}
+	j.Device, j.Config = d.device, config
+	conns, err := d.provider.Connect(ctx, []backend.Join{j})
+	if err != nil {
+		return nil, err
+	}
+	return newComm(call, d, conns[0], config, j.Site)
+}
+
+func checkRank(rank, size int) *problem {
+	switch {
+	case size < 1:
+		return badArgument("size is %d, want at least 1", size)
+	case rank < 0 || rank >= size:
+		return badArgument("rank %d is not one of the %d ranks (0 to %d)", rank, size, size-1)
+	}
+	return nil
+}
+
+// InitAll makes all size ranks of a communicator, on devices 0 to size-1, and
+// returns them in rank order. Other InitAll and OpenDevice calls on b share those
+// devices. Close each communicator, or its Device to release its buffers too.
+//
+//go:noinline
+func InitAll(ctx context.Context, b Backend, size int, cfg *Config) ([]*Comm, error) {
+	return openAndConnect(ctx, "InitAll", b, size, false, cfg, callsite.Caller())
+}
+
+func openAndConnect(ctx context.Context, call string, b Backend, size int, private bool, cfg *Config, site backend.Site) (comms []*Comm, err error) {
+	from, p := newProvider(b)
+	if p = firstProblem(checkContext(ctx), p, checkRank(0, size)); p == nil && size > from.info.Devices {
+		p = badArgument("size is %d, but backend %s has %d devices", size, from.info.Name, from.info.Devices)
+	}
+	if p != nil {
+		return nil, p.in(call, noRank)
+	}
+	devices := make([]*Device, size)
+	defer func() {
+		if err != nil {
+			for _, d := range devices {
+				_ = d.Close() // err says what went wrong
+			}
+		}
+	}()
+	for i := range devices {
+		if devices[i], err = openDevice(from, backend.DeviceRequest{Ordinal: i, Private: private}); err != nil {
+			return nil, err
+		}
+	}
+	return connectAll(ctx, call, devices, cfg, site)
+}
+
+// connectAll makes a communicator with rank r on devices[r].
+func connectAll(ctx context.Context, call string, devices []*Device, cfg *Config, site backend.Site) ([]*Comm, error) {
+	config, p := checkConfig(cfg)
+	if p != nil {
+		return nil, p.in(call, noRank)
+	}
+	from := devices[0].provider
+	id, err := from.NewID()
+	if err != nil {
+		return nil, err
+	}
+	joins := make([]backend.Join, len(devices))
+	for rank, d := range devices {
+		joins[rank] = backend.Join{Device: d.device, ID: id, Rank: rank, Size: len(devices), Config: config, Site: site}
+	}
+	conns, err := from.Connect(ctx, joins)
+	if err != nil {
+		return nil, err
+	}
+	comms := make([]*Comm, len(conns))
+	for rank, conn := range conns {
+		var failure error
+		if comms[rank], failure = newComm(call, devices[rank], conn, config, site); err == nil {
+			err = failure
+		}
+	}
+	if err != nil {
+		for _, c := range comms {
+			err = errors.Join(err, c.Abort())
+		}
+		return nil, err
+	}
+	return comms, nil
+}

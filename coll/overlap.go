@@ -1,0 +1,121 @@
+package coll
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// start returns the position of the first byte, in b's allocation or in Go memory.
+func (b *Buffer) start() int { return int(uintptr(b.host)) + b.offset }
+
+func (b *Buffer) overlaps(o *Buffer) bool {
+	return b.alloc == o.alloc && b.len > 0 && o.len > 0 &&
+		b.start() < o.start()+o.bytes() && o.start() < b.start()+b.bytes()
+}
+
+func (b *Buffer) sameBytes(o *Buffer) bool {
+	return b.alloc == o.alloc && b.start() == o.start() && b.bytes() == o.bytes()
+}
+
+// span is a range of bytes that a call of a group reads or writes.
+type span struct {
+	space    uintptr // identifies the allocation; 0 for Go memory
+	from, to int
+	write    bool
+	call     int // index in the group
+	name     string
+	index    int // in an AllToAllV list, else -1
+	kind     backend.Kind
+	rank     int
+}
+
+func (s *span) String() string {
+	name := s.name
+	if s.index >= 0 {
+		name = fmt.Sprintf("%s[%d]", name, s.index)
+	}
+	return fmt.Sprintf("%s of call %d (%v)", name, s.call, s.kind)
+}
+
+// footprint collects the spans of a group. A call's own in-place overlap is left out.
+type footprint struct {
+	spans []span
+	owner span // the call whose spans are being added
+}
+
+func (f *footprint) add(b *Buffer, from, to int, write bool, name string, index int) {
+	if from < to {
+		s := f.owner
+		s.space, s.from, s.to = uintptr(unsafe.Pointer(b.alloc)), from, to
+		s.write, s.name, s.index = write, name, index
+		f.spans = append(f.spans, s)
+	}
+}
+
+func (f *footprint) whole(b *Buffer, write bool, name string, index int) {
+	f.add(b, b.start(), b.start()+b.bytes(), write, name, index)
+}
+
+// addCall adds the spans of call, whose checked form is lowered.
+func (f *footprint) addCall(position, rank int, call *Call, lowered *backend.Call) {
+	f.owner = span{call: position, kind: call.kind, rank: rank}
+	send, recv := &call.send, &call.recv
+	if lowered.Send.Size == 0 {
+		send = &noBuffer
+	}
+	if lowered.Recv.Size == 0 {
+		recv = &noBuffer
+	}
+	f.whole(recv, true, "recv", -1)
+	if send.overlaps(recv) {
+		f.add(send, send.start(), recv.start(), false, "send", -1)
+		f.add(send, recv.start()+recv.bytes(), send.start()+send.bytes(), false, "send", -1)
+	} else {
+		f.whole(send, false, "send", -1)
+	}
+	f.whole(&call.bias, false, "bias", -1)
+	if lowered.DeviceScalar.Size > 0 {
+		f.whole(&call.reduction.scalar, false, "the scalar", -1)
+	}
+	for peer := range call.recvs {
+		f.whole(&call.recvs[peer], true, "recv", peer)
+		if peer != rank || !call.sends[peer].sameBytes(&call.recvs[peer]) {
+			f.whole(&call.sends[peer], false, "send", peer)
+		}
+	}
+}
+
+// drop removes the spans of one call.
+func (f *footprint) drop(position int) {
+	f.spans = slices.DeleteFunc(f.spans, func(s span) bool { return s.call == position })
+}
+
+// check refuses a span that overlaps another's output.
+func (f *footprint) check() error {
+	slices.SortFunc(f.spans, func(a, b span) int {
+		return cmp.Or(cmp.Compare(a.space, b.space), cmp.Compare(a.from, b.from), cmp.Compare(a.call, b.call))
+	})
+	var furthest, lastWrite *span
+	for i := range f.spans {
+		s := &f.spans[i]
+		if furthest != nil && furthest.space != s.space {
+			furthest, lastWrite = nil, nil
+		}
+		rival := lastWrite
+		if s.write {
+			rival, lastWrite = furthest, s
+		}
+		if rival != nil && rival.to > s.from {
+			return badArgument("%v overlaps %v by %d bytes; a group's transfers are unordered, so none may use another's output",
+				s, rival, min(s.to, rival.to)-s.from).in(s.kind.String(), s.rank)
+		}
+		if furthest == nil || s.to > furthest.to {
+			furthest = s
+		}
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+package coll
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// Backend runs the calls: the simulator of package sim, or a GPU library.
+type Backend = backend.Backend
+
+// provider is a Backend with what it declared.
+type provider struct {
+	Backend
+	info    backend.Info
+	reduces [256]bool
+}
+
+func newProvider(b Backend) (*provider, *problem) {
+	if b == nil {
+		return nil, badArgument("the backend is nil")
+	}
+	p := &provider{Backend: b, info: b.Info()}
+	for _, t := range p.info.Reduces {
+		p.reduces[t] = true
+	}
+	return p, nil
+}
+
+func (p *provider) require(f backend.Feature, what string) *problem {
+	if p.info.Features.Has(f) {
+		return nil
+	}
+	return p.lacks(what)
+}
+
+func (p *provider) lacks(what string) *problem {
+	return &problem{errors.ErrUnsupported, fmt.Sprintf("backend %s (version %d) lacks %s", p.info.Name, p.info.Version, what)}
+}
+
+// is reports whether two providers stand for the same backend.
+func (p *provider) is(o *provider) bool { return p == o || p.info.Instance == o.info.Instance }

@@ -1,0 +1,139 @@
+package coll
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// Stream is a queue of work that a device runs in order, while the host goes on.
+type Stream struct {
+	stream  backend.Stream
+	device  *Device
+	owner   *Comm // set for a communicator's own stream
+	batches batchSlot
+	ended   atomic.Pointer[problem]
+}
+
+// NewStream returns an empty stream on the device.
+func (d *Device) NewStream() (*Stream, error) { return d.newStream("NewStream", nil) }
+
+func (d *Device) newStream(call string, owner *Comm) (*Stream, error) {
+	if p := d.check(); p != nil {
+		return nil, p.in(call, noRank)
+	}
+	stream, err := d.device.NewStream()
+	if err != nil {
+		return nil, err
+	}
+	s := &Stream{stream: stream, device: d, owner: owner}
+	if !d.streams.add(s) {
+		return nil, d.check().in(call, noRank)
+	}
+	return s, nil
+}
+
+// Copy queues a copy between buffers of one type and length.
+//
+// A Host src is read before Copy returns. With a Host dst, Copy waits for the
+// stream and reports its failures as Sync does; if ctx ends first, dst is left alone.
+//
+//go:noinline
+func (s *Stream) Copy(ctx context.Context, dst, src Buffer) error {
+	site := callsite.Caller()
+	if err := s.ready(ctx, "Copy"); err != nil {
+		return err
+	}
+	p := firstProblem(dst.check("dst", s.device, true), src.check("src", s.device, true))
+	switch {
+	case p != nil:
+	case dst.typ != src.typ && dst.typ != 0 && src.typ != 0:
+		p = badArgument("src holds %v, but dst holds %v", src.typ, dst.typ)
+	case dst.len != src.len:
+		p = badArgument("dst holds %d elements, want %d as in src", dst.len, src.len)
+	case dst.len == 0 || dst.sameBytes(&src):
+		return nil
+	case dst.overlaps(&src):
+		p = badArgument("dst and src overlap, %d bytes apart", max(dst.start()-src.start(), src.start()-dst.start()))
+	}
+	if p != nil {
+		return p.in("Copy", s.rank())
+	}
+	return s.launch(ctx, dst.isHost(), site, func(call *backend.Call) {
+		call.Kind, call.Type, call.Count = backend.Copy, src.typ, src.len
+		src.lower(&call.Send)
+		dst.lower(&call.Recv)
+	})
+}
+
+// launch submits one call that involves no communicator.
+func (s *Stream) launch(ctx context.Context, wait bool, site backend.Site, fill func(*backend.Call)) error {
+	b := s.batches.take(1, wait, site)
+	call := b.next()
+	call.Stream = s.stream
+	fill(call)
+	err := b.submit(ctx, s.device.provider.Backend)
+	s.batches.put(b)
+	return err
+}
+
+// Sync waits for the work queued so far, and returns the first failure among it
+// that was not reported yet. If ctx ends first, Sync stops waiting and the work goes on.
+func (s *Stream) Sync(ctx context.Context) error {
+	if err := s.ready(ctx, "Sync"); err != nil {
+		return err
+	}
+	return s.stream.Sync(ctx)
+}
+
+// Close releases the stream; its queued work still runs. It is safe to repeat.
+// A communicator's own stream closes only with the communicator.
+func (s *Stream) Close() error {
+	switch {
+	case s == nil || s.ended.Load() != nil:
+		return nil
+	case s.owner != nil:
+		return badUsage("the stream is a communicator's own; close the communicator").in("Close", s.rank())
+	}
+	return s.close(streamClosed)
+}
+
+var streamClosed = badUsage("the stream is closed")
+
+func (s *Stream) close(why *problem) error {
+	if !s.ended.CompareAndSwap(nil, why) {
+		return nil
+	}
+	s.device.streams.remove(s)
+	return s.stream.Close()
+}
+
+// check says why s cannot take work for the device d.
+func (s *Stream) check(d *Device) *problem {
+	switch {
+	case s == nil:
+		return badArgument("the stream is nil")
+	case !s.device.is(d):
+		return badArgument("the stream belongs to %s", s.device.otherThan(d))
+	}
+	return s.ended.Load()
+}
+
+func (s *Stream) ready(ctx context.Context, call string) error {
+	if s == nil {
+		return s.check(nil).in(call, noRank)
+	}
+	if p := firstProblem(checkContext(ctx), s.ended.Load()); p != nil {
+		return p.in(call, s.rank())
+	}
+	return nil
+}
+
+func (s *Stream) rank() int {
+	if s.owner != nil {
+		return s.owner.rank
+	}
+	return s.device.rank()
+}
