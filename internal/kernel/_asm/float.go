@@ -1,0 +1,118 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	. "github.com/mmcloughlin/avo/operand"
+)
+
+// native is a float type that the CPU computes in.
+type native struct {
+	lanes                                    lanes
+	add, multiply, mulAdd231, compare, blend instruction
+}
+
+var (
+	single = native{lanes32, VADDPS, VMULPS, VFMADD231PS, VCMPPS, VBLENDVPS}
+	double = native{lanes64, VADDPD, VMULPD, VFMADD231PD, VCMPPD, VBLENDVPD}
+)
+
+// canonical returns x with every NaN replaced by the one that results have.
+func (n native) canonical(x vec) vec {
+	return val(n.blend, x, n.lanes.splat(n.lanes.signBit()-1), val(n.compare, x, x, unordered))
+}
+
+func (n native) kernels() []arithmetic {
+	c := plain(n.lanes)
+	c.narrow = func(acc []vec) vec { return n.canonical(acc[0]) }
+	multiply := func(x, y vec) { set(x, n.multiply, x, y) }
+	return append(ring(c, func(x, y vec) { set(x, n.add, x, y) }, multiply), arithmetic{
+		codec: c, form: "fused", scale: multiply,
+		hop: func(acc, x, factor vec) { set(acc, n.mulAdd231, x, factor) },
+	})
+}
+
+// half is a 16-bit float, accumulated as float32. That has over twice the
+// precision, so a sum or a product may be rounded to it first.
+type half struct {
+	codec
+	fraction uint64
+	round    func(dst, x vec)
+	// roundInexact rounds x, which lies below the true value where lost is
+	// positive and above it where lost is negative. A NaN in lost counts as zero.
+	roundInexact func(dst, x, lost vec)
+}
+
+func (h half) kernels() []arithmetic {
+	multiply := func(x, y vec) { h.round(x, val(VMULPS, x, y)) }
+	return append(ring(h.codec, func(x, y vec) { h.round(x, val(VADDPS, x, y)) }, multiply), arithmetic{
+		codec: h.codec, form: "fused", scale: multiply, hop: h.mulAdd, fraction: h.fraction,
+		// Such a product has no more bits than an element, so this is like a sum.
+		powerOfTwo: func(acc, x, factor vec) {
+			set(acc, VFMADD231PS, x, factor)
+			h.round(acc, acc)
+		},
+	})
+}
+
+// mulAdd rounds once. The float32 result can be a false tie, so it also finds the
+// sign of what that result lost. Of the two residues, the one that subtracts the
+// larger term first is exact, and the other is zero or has the same sign. The
+// product is formed only inside FMAs, where it cannot overflow or underflow.
+func (h half) mulAdd(acc, x, factor vec) {
+	result := val(VMOVAPS, acc)
+	set(result, VFMADD231PS, x, factor)
+	residue := val(VSUBPS, acc, result)
+	set(residue, VFMADD231PS, x, factor)
+	set(x, VFMSUB213PS, factor, result)
+	h.roundInexact(acc, result, val(VADDPS, val(VADDPS, x, acc), residue))
+}
+
+func float16() half {
+	round := func(dst, x vec) { set(dst, VCVTPH2PS, val128(VCVTPS2PH, x, nearestEven)) }
+	return half{
+		codec: codec{
+			lanes: lanes16, width: 16, unroll: 8,
+			widen:  func(raw Op) []vec { return []vec{val(VCVTPH2PS, raw)} },
+			narrow: func(acc []vec) vec { return val128(VCVTPS2PH, single.canonical(acc[0]), nearestEven) },
+			factor: func(scalar Mem) vec { return val(VCVTPH2PS, val128(VPBROADCASTW, scalar)) },
+		},
+		fraction: 0x3FF,
+		round:    round,
+		// Rounds to odd first: truncates, and sets the last bit if anything was lost.
+		roundInexact: func(dst, x, lost vec) {
+			inexact := val(VPSRLD, val(VCMPPS, lost, lanes32.splat(0), orderedNotEqual), U8(31))
+			overshot := val(VPAND, val(VPSRLD, val(VPXOR, lost, x), U8(31)), inexact)
+			round(dst, val(VPOR, val(VPSUBD, x, overshot), inexact))
+		},
+	}
+}
+
+func bfloat16() half {
+	// A NaN survives this, because none here has bits in its low half.
+	round := func(dst, x, tieGoesUp vec) {
+		set(dst, VPAND, val(VPADDD, val(VPADDD, x, lanes32.splat(0x7FFF)), tieGoesUp), lanes32.splat(0xFFFF0000))
+	}
+	return half{
+		codec: codec{
+			lanes: lanes16, width: 32, unroll: 4,
+			widen: func(raw Op) []vec {
+				x := inRegister(raw, YMM)
+				return []vec{val(VPSLLD, x, U8(16)), val(VPAND, x, lanes32.splat(0xFFFF0000))}
+			},
+			narrow: func(acc []vec) vec {
+				return val(VPBLENDW, val(VPSRLD, single.canonical(acc[0]), U8(16)), single.canonical(acc[1]), U8(0xAA))
+			},
+			factor: func(scalar Mem) vec { return val(VPSLLD, val(VPBROADCASTD, scalar), U8(16)) },
+		},
+		fraction: 0x7F,
+		round:    func(dst, x vec) { round(dst, x, val(VPAND, val(VPSRLD, x, U8(16)), lanes32.splat(1))) },
+		roundInexact: func(dst, x, lost vec) {
+			// A residue overflows only where a tie is a true one. Adding lost*0 makes that NaN.
+			set(lost, VFMADD231PS, lost, lanes32.splat(0))
+			inexact := val(VCMPPS, lost, lanes32.splat(0), orderedNotEqual)
+			fellShort := val(VPXOR, val(VPXOR, x, lanes32.splat(1<<31)), lost)
+			odd := val(VPSLLD, x, U8(15))
+			round(dst, x, val(VPSRLD, val(VBLENDVPS, odd, fellShort, inexact), U8(31)))
+		},
+	}
+}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"
+	"github.com/mmcloughlin/avo/ir"
+	. "github.com/mmcloughlin/avo/operand"
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// address is the address of a function, as a constant for DATA.
+type address struct {
+	U64
+	function string
+}
+
+func (a address) Asm() string { return "$·" + a.function + "(SB)" }
+
+// emitDispatch emits foldVector. A jump through a table costs less than a call
+// through a func value, and lets the arguments stay on the caller's stack.
+func emitDispatch(kernels []string) {
+	table := GLOBL("kernels", RODATA|NOPTR)
+	for i, name := range kernels {
+		DATA(8*i, address{function: name})
+	}
+	TEXT("foldVector", NOSPLIT, foldSignature)
+	Doc("foldVector runs a kernel, numbered from 1, over size bytes. It starts from first,",
+		"scaled unless factor is nil, and takes in the count Inputs at rest.")
+	Pragma("noescape")
+	kernel, target := Load(Param("kernel"), GP64()), GP64()
+	LEAQ(table, target)
+	MOVQ(Mem{Base: target, Index: kernel, Scale: 8, Disp: -8}, target)
+	// avo's own JMP takes only labels.
+	Instruction(&ir.Instruction{Opcode: "JMP", Operands: []Op{target}, Inputs: []Op{target}, IsTerminal: true})
+}
+
+func emitStream() {
+	TEXT("streamLines", NOSPLIT, "func(dst, src *byte, lines int)")
+	Doc("streamLines copies one or more 64-byte lines to an aligned dst, past the caches, and fences.")
+	Pragma("noescape")
+	dst, src := Mem{Base: Load(Param("dst"), GP64())}, Mem{Base: Load(Param("src"), GP64())}
+	lines := Load(Param("lines"), GP64())
+	Label("line")
+	low, high := val(VMOVDQU, src), val(VMOVDQU, src.Offset(32))
+	VMOVNTDQ(low, dst)
+	VMOVNTDQ(high, dst.Offset(32))
+	ADDQ(U8(64), src.Base)
+	ADDQ(U8(64), dst.Base)
+	DECQ(lines)
+	JNZ(LabelRef("line"))
+	SFENCE()
+	VZEROUPPER()
+	RET()
+}
+
+func emitCPUID() {
+	TEXT("featureBits", NOSPLIT, "func() uint32")
+	Doc("featureBits returns ECX of CPUID leaf 1.")
+	MOVL(U32(1), reg.EAX)
+	XORL(reg.ECX, reg.ECX)
+	CPUID()
+	Store(reg.ECX, ReturnIndex(0))
+	RET()
+}

@@ -1,0 +1,123 @@
+package kernel
+
+import (
+	"math"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// checkAllPairs takes each value into each other one, under each of the scalars.
+func checkAllPairs(t *testing.T, r reduction, values, scalars []uint64) {
+	t.Helper()
+	n, impls := len(values), implementations()
+	partial := elements(r.typ, n*n, func(i int) uint64 { return values[i/n] })
+	data := elements(r.typ, n*n, func(i int) uint64 { return values[i%n] })
+	if r.op != dtype.PreMulSum {
+		scalars = scalars[:1]
+	}
+	for _, scalar := range scalars {
+		r.check(t, impls, partial, []Input{{data, scalar}})
+	}
+	for _, scalar := range values {
+		r.check(t, impls, nil, []Input{{data[:n*r.typ.Size()], scalar}})
+	}
+}
+
+func TestHardValues(t *testing.T) {
+	for _, r := range reductions() {
+		checkAllPairs(t, r, hardValues(r.typ), hardValues(r.typ))
+	}
+}
+
+func TestEveryPairOfBytes(t *testing.T) {
+	var codes []uint64
+	for code := range uint64(256) {
+		codes = append(codes, code)
+	}
+	for _, r := range reductions() {
+		if r.typ.Size() == 1 && !r.fused {
+			checkAllPairs(t, r, codes, []uint64{r.typ.Encode(1), r.typ.Encode(-0.3)})
+		}
+	}
+}
+
+// A long fold of arbitrary bits shows whether each hop rounds, saturates and
+// keeps NaN as a stored result would.
+func TestArbitraryBits(t *testing.T) {
+	impls := implementations()
+	for _, r := range reductions() {
+		random := newSource(r.typ)
+		for range 8 {
+			inputs := make([]Input, 4)
+			for i := range inputs {
+				inputs[i] = Input{elements(r.typ, 1024, func(int) uint64 { return random.Uint64() }), random.Uint64()}
+			}
+			r.check(t, impls, nil, inputs)
+		}
+	}
+}
+
+// The operands here have few bits set, at every distance from each other, which
+// puts many exact results just beside a tie.
+func TestFusedRoundsOnce(t *testing.T) {
+	narrowToFloat32 := func(v float64) float64 { return float64(float32(v)) }
+	for _, tt := range []struct {
+		typ      dtype.Type
+		fraction int
+		wider    func(float64) float64 // the precision that a kernel computes in
+	}{
+		{dtype.Float16, 10, narrowToFloat32},
+		{dtype.BFloat16, 7, narrowToFloat32},
+		{dtype.Float32, 23, func(v float64) float64 { return v }},
+	} {
+		typ, random, impls := tt.typ, newSource(tt.typ), implementations()
+		sparse := func(int) uint64 {
+			fraction := random.Uint64N(1<<tt.fraction) & random.Uint64()
+			if random.IntN(2) == 0 {
+				fraction = 1 << random.IntN(tt.fraction)
+			}
+			if random.IntN(2) == 0 {
+				fraction = -fraction & (1<<tt.fraction - 1)
+			}
+			return random.Uint64()<<tt.fraction | fraction
+		}
+		traps := 0
+		for range 400 {
+			const n = 512
+			partial, in := elements(typ, n, sparse), Input{elements(typ, n, sparse), sparse(0)}
+			reduction{typ, dtype.PreMulSum, true}.check(t, impls, partial, []Input{in})
+			for i := range n {
+				x, acc := typ.Load(in.Data, i), typ.Load(partial, i)
+				twice := typ.Encode(tt.wider(typ.Decode(in.Scalar)*typ.Decode(x) + typ.Decode(acc)))
+				if twice != typ.MulAdd(in.Scalar, x, acc, true) {
+					traps++
+				}
+			}
+		}
+		assert.Greater(t, traps, 50, "%v: cases that rounding twice gets wrong", typ)
+	}
+}
+
+func TestFusedBFloat16ProductsBeyondFloat32(t *testing.T) {
+	for _, tt := range []struct {
+		name                     string
+		scalar, x, partial, want float64
+	}{
+		{"overflow that cancels to a number", 0x1.4p64, 0x1p64, -0x1p127, 0x1.8p127},
+		{"a true tie below infinity", 0x1.8p64, 0x1.56p63, -0x1p120, math.Inf(1)},
+		{"a true tie below the largest number", 0x1.8p64, 0x1.56p63, -0x1p121, 0x1.fcp127},
+		{"underflow keeps its sign", -0x1.8p-100, 0x1p-100, 0, math.Copysign(0, -1)},
+		{"underflow leaves a subnormal alone", 0x1.8p-100, -0x1p-100, 0x1p-133, 0x1p-133},
+	} {
+		const typ = dtype.BFloat16
+		one := func(v float64) []byte { return elements(typ, 1, func(int) uint64 { return typ.Encode(v) }) }
+		for _, impl := range implementations() {
+			got := make([]byte, 2)
+			impl.find(typ, dtype.PreMulSum, true).Fold(got, one(tt.partial), []Input{{one(tt.x), typ.Encode(tt.scalar)}})
+			assert.Equal(t, one(tt.want), got, "%s: %s", impl.name, tt.name)
+		}
+	}
+}
