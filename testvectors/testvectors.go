@@ -7,6 +7,8 @@
 // reads it. A NaN that arithmetic produces has goccl's bits; a device's may differ.
 package testvectors
 
+//go:generate python3 -B gen/generate.py
+
 import (
 	"embed"
 	"io/fs"
