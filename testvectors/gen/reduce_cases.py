@@ -97,6 +97,7 @@ def channels() -> Iterator[Json]:
     """Long inputs whose order changes from channel to channel and from loop to loop."""
     two = ((0, 1, 2), (1, 0, 2))
     three = ((0, 1, 2, 3), (3, 2, 1, 0), (1, 3, 0, 2))
+    of_five = ((0, 1, 2, 3, 4), (0, 2, 4, 1, 3))
     loop = 3 * CHUNK_BYTES
     calls = {
         "4-channels": Reduction("AllReduce", F32, "Sum", 4, 100000, Order(channels=4)),
@@ -106,9 +107,9 @@ def channels() -> Iterator[Json]:
         "5-of-64-channels": Reduction("AllReduce", E5M2, "Sum", 3, 170001, Order(channels=64, rings=two)),
         "2-channels": Reduction("AllReduceWithBias", F32, "PreMulSum", 3, 20001, Order(channels=2, rings=two, fused=False)),
         "3-channels": Reduction("Reduce", F64, "Sum", 4, 15001, Order(channels=3, rings=three), root=2),
-        "leftover-to-last-channel": Reduction("Reduce", E4M3, "Sum", 4, 96 * KIB + 1, Order(channels=3, rings=three)),
-        "leftover-to-spare-channel": Reduction("Reduce", E4M3, "Sum", 4, 96 * KIB + 1, Order(channels=4, rings=three)),
-        "uneven-cells": Reduction("ReduceScatter", F32, "Sum", 3, 3 * 12001, Order(channels=4, rings=two)),
+        "leftover-to-last-channel": Reduction("Reduce", E4M3, "Sum", 4, 96 * KIB + 1, Order(channels=3, rings=three), root=2),
+        "leftover-to-spare-channel": Reduction("Reduce", E4M3, "Sum", 4, 96 * KIB + 1, Order(channels=4, rings=three), root=2),
+        "uneven-cells": Reduction("ReduceScatter", F32, "Sum", 5, 5 * 7001, Order(channels=4, rings=of_five)),
         "even-cells": Reduction("ReduceScatter", BF16, "PreMulSum", 4, 4 * 20001, Order(channels=3, rings=three)),
         "just-under-a-loop": Reduction("AllReduce", F64, "Sum", 3, loop // 8 - 7),
         "2-loops": Reduction("AllReduce", F32, "Sum", 3, loop // 4 + 1001),
