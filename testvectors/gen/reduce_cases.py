@@ -107,7 +107,7 @@ def channels() -> Iterator[Json]:
         "5-of-64-channels": Reduction("AllReduce", E5M2, "Sum", 3, 170001, Order(channels=64, rings=two)),
         "2-channels": Reduction("AllReduceWithBias", F32, "PreMulSum", 3, 20001, Order(channels=2, rings=two, fused=False)),
         "3-channels": Reduction("Reduce", F64, "Sum", 4, 15001, Order(channels=3, rings=three), root=2),
-        "leftover-to-last-channel": Reduction("Reduce", E4M3, "Sum", 4, 96 * KIB + 1, Order(channels=3, rings=three), root=2),
+        "leftover-to-last-channel": Reduction("Reduce", E4M3, "Sum", 4, 96 * KIB + 1, Order(channels=3, rings=three[:2]), root=2),
         "leftover-to-spare-channel": Reduction("Reduce", E4M3, "Sum", 4, 96 * KIB + 1, Order(channels=4, rings=three), root=2),
         "uneven-cells": Reduction("ReduceScatter", F32, "Sum", 5, 5 * 7001, Order(channels=4, rings=of_five)),
         "even-cells": Reduction("ReduceScatter", BF16, "PreMulSum", 4, 4 * 20001, Order(channels=3, rings=three)),
