@@ -69,12 +69,13 @@ func (d Data) random(rank, i int) uint64 {
 
 func (d Data) wrap(bits uint64) uint64 { return bits & (math.MaxUint64 >> (64 - 8*d.Type.Size())) }
 
-const shortestPeriod = 251
+// ShortestPeriod is the period, in elements, of all Data of up to that many ranks.
+const ShortestPeriod = 251
 
 // periodFor returns a prime that is at least n.
 func periodFor(n int) int {
-	if n <= shortestPeriod {
-		return shortestPeriod
+	if n <= ShortestPeriod {
+		return ShortestPeriod
 	}
 	for n |= 1; !big.NewInt(int64(n)).ProbablyPrime(0); {
 		n += 2

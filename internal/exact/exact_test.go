@@ -79,7 +79,7 @@ func reduced(d Data, count int) []byte {
 func TestEveryOrderGivesReduced(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, ranks := range []int{1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 33, 64, 65, 100, 512, 700, 1023, 1024, 3000, 16383, 16384} {
-		count := min(shortestPeriod, 1+3000/ranks)
+		count := min(ShortestPeriod, 1+3000/ranks)
 		eachReduction(ranks, func(d Data) {
 			want := reduced(d, count)
 			for i := range count {
