@@ -14,7 +14,7 @@ var (
 )
 
 func canonical[T float32 | float64](v, nan T) T {
-	if v != v {
+	if v != v { //nolint:gocritic // math.IsNaN would convert a float32
 		return nan
 	}
 	return v

@@ -3,8 +3,8 @@ package main
 import (
 	"math"
 
-	. "github.com/mmcloughlin/avo/build"
-	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/build"   //nolint:revive // avo is written this way
+	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is written this way
 )
 
 // float8 is an 8-bit float, accumulated as float32: 16 elements in two registers.

@@ -1,8 +1,8 @@
 package main
 
 import (
-	. "github.com/mmcloughlin/avo/build"
-	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/build"   //nolint:revive // avo is written this way
+	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is written this way
 )
 
 // An order maps elements to integer keys, so that Max and Min are the integers'.

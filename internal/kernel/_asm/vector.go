@@ -6,8 +6,8 @@ import (
 	"reflect"
 	"slices"
 
-	. "github.com/mmcloughlin/avo/build"
-	. "github.com/mmcloughlin/avo/operand"
+	. "github.com/mmcloughlin/avo/build"   //nolint:revive // avo is written this way
+	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is written this way
 	"github.com/mmcloughlin/avo/reg"
 )
 
