@@ -50,10 +50,11 @@ type Device interface {
 	// Alloc returns memory with undefined contents.
 	Alloc(req AllocRequest) (Memory, error)
 
-	NewStream() (Stream, error)
+	NewStream(req StreamRequest) (Stream, error)
 
-	// Sync is [Stream.Sync] for all of the handle's streams, closed ones included.
-	Sync(ctx context.Context) error
+	// Sync is [Stream.Sync] for all of the handle's streams, closed ones included. It
+	// leaves out the failures of a connection whose user knows that it has failed.
+	Sync(ctx context.Context, site Site) error
 
 	// Close stops the work on the handle's streams and releases them and its
 	// memory. Its connections have been closed already. It is called once.
@@ -63,6 +64,14 @@ type Device interface {
 // AllocRequest describes memory to allocate.
 type AllocRequest struct {
 	Size int // in bytes; may be 0
+	Site Site
+}
+
+// StreamRequest describes a stream to make.
+type StreamRequest struct {
+	// Owner is set for a connection's own stream, which is closed right after it.
+	Owner Conn
+	Site  Site
 }
 
 // Memory is one allocation, which every handle on its device can use.
@@ -74,9 +83,9 @@ type Memory interface {
 
 // A Stream runs its work in order.
 type Stream interface {
-	// Sync waits for the work queued so far, and returns the first failure among
-	// it that has not been reported yet. If ctx ends, the work goes on.
-	Sync(ctx context.Context) error
+	// Sync waits for the work queued so far, and returns the first failure since
+	// the last one that it reported. If ctx ends, the work goes on.
+	Sync(ctx context.Context, site Site) error
 
 	// Close releases the stream once its work is done, without waiting for that.
 	Close() error

@@ -72,7 +72,9 @@ const (
 	// the stream's earlier failures, as Sync does.
 	Copy
 
-	// These name the methods of Conn in errors. They never appear in a Launch.
+	// These name other methods in errors. They never appear in a Launch.
+	Sync
+	Init
 	Split
 	Finalize
 )
@@ -81,7 +83,8 @@ var kindNames = [...]string{
 	AllReduce: "AllReduce", AllReduceWithBias: "AllReduceWithBias", Reduce: "Reduce",
 	ReduceScatter: "ReduceScatter", Broadcast: "Broadcast", AllGather: "AllGather",
 	Gather: "Gather", Scatter: "Scatter", AllToAll: "AllToAll", AllToAllV: "AllToAllV",
-	Send: "Send", Recv: "Recv", Barrier: "Barrier", Copy: "Copy", Split: "Split", Finalize: "Finalize",
+	Send: "Send", Recv: "Recv", Barrier: "Barrier", Copy: "Copy",
+	Sync: "Sync", Init: "Init", Split: "Split", Finalize: "Finalize",
 }
 
 // String returns the name of the kind's constant.
@@ -97,3 +100,9 @@ func (k Kind) Rooted() bool { return k == Reduce || k == Broadcast || k == Gathe
 
 // Reduces reports whether a call has an operator.
 func (k Kind) Reduces() bool { return k >= AllReduce && k <= ReduceScatter }
+
+// Pairwise reports whether a call involves only its own rank and its Peer.
+func (k Kind) Pairwise() bool { return k == Send || k == Recv }
+
+// Incoming reports whether a pairwise call takes from its Peer, rather than gives.
+func (k Kind) Incoming() bool { return k == Recv }

@@ -30,7 +30,7 @@ type Comm struct {
 func newComm(call string, d *Device, conn backend.Conn, cfg Config, site backend.Site) (*Comm, error) {
 	c := &Comm{conn: conn, device: d, rank: conn.Rank(), size: conn.Size(), config: cfg, site: site}
 	var err error
-	if c.stream, err = d.newStream(call, c); err == nil && !d.comms.add(c) {
+	if c.stream, err = d.newStream(call, c, backend.StreamRequest{Owner: conn, Site: site}); err == nil && !d.comms.add(c) {
 		err = d.check().in(call, c.rank)
 	}
 	if err != nil {

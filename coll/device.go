@@ -75,7 +75,7 @@ func (d *Device) alloc(call string, t dtype.Type, n int, req backend.AllocReques
 	if p != nil {
 		return Buffer{}, p.in(call, d.rank())
 	}
-	req.Size = n * t.Size()
+	req.Size, req.Site = n*t.Size(), site
 	memory, err := d.device.Alloc(req)
 	if e := (*Error)(nil); errors.As(err, &e) {
 		named := *e

@@ -59,7 +59,7 @@ func runRank(ctx context.Context, c *Comm, rank func(context.Context, *Comm) err
 		}
 	}()
 	if err = rank(ctx, c); err == nil {
-		err = c.device.drain(ctx)
+		err = c.device.drain(ctx, c.site)
 	}
 }
 
@@ -78,11 +78,11 @@ func firstLine(err error) string {
 }
 
 // drain waits for all work queued through the handle, on closed streams too.
-func (d *Device) drain(ctx context.Context) error {
+func (d *Device) drain(ctx context.Context, site backend.Site) error {
 	if d.closed.Load() {
 		return nil
 	}
-	return d.device.Sync(ctx)
+	return d.device.Sync(ctx, site)
 }
 
 // runError is the failures of a Run's ranks.

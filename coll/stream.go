@@ -18,13 +18,17 @@ type Stream struct {
 }
 
 // NewStream returns an empty stream on the device.
-func (d *Device) NewStream() (*Stream, error) { return d.newStream("NewStream", nil) }
+//
+//go:noinline
+func (d *Device) NewStream() (*Stream, error) {
+	return d.newStream("NewStream", nil, backend.StreamRequest{Site: callsite.Caller()})
+}
 
-func (d *Device) newStream(call string, owner *Comm) (*Stream, error) {
+func (d *Device) newStream(call string, owner *Comm, req backend.StreamRequest) (*Stream, error) {
 	if p := d.check(); p != nil {
 		return nil, p.in(call, noRank)
 	}
-	stream, err := d.device.NewStream()
+	stream, err := d.device.NewStream(req)
 	if err != nil {
 		return nil, err
 	}
@@ -79,13 +83,15 @@ func (s *Stream) launch(ctx context.Context, wait bool, site backend.Site, fill 
 	return err
 }
 
-// Sync waits for the work queued so far, and returns the first failure among it
-// that was not reported yet. If ctx ends first, Sync stops waiting and the work goes on.
+// Sync waits for the work queued so far, and returns the first failure since the
+// last one that it reported. If ctx ends first, Sync stops waiting and the work goes on.
+//
+//go:noinline
 func (s *Stream) Sync(ctx context.Context) error {
 	if err := s.ready(ctx, "Sync"); err != nil {
 		return err
 	}
-	return s.stream.Sync(ctx)
+	return s.stream.Sync(ctx, callsite.Caller())
 }
 
 // Close releases the stream; its queued work still runs. It is safe to repeat.

@@ -1,0 +1,65 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// Absence says why a rank takes no more part in a communicator.
+type Absence struct {
+	Rank   int
+	Reason string // completes "rank 3 ..."
+	Last   Call   // its last finished call
+	Clean  bool   // it left of its own accord
+	// Cause is the mismatch or deadlock that revoked it, if any.
+	Cause error
+	// Root is the absence that this one follows from, if any.
+	Root *Absence
+}
+
+// Origin returns the absence at the start of the chain.
+func (a *Absence) Origin() *Absence {
+	if a.Root != nil {
+		return a.Root
+	}
+	return a
+}
+
+// Lost explains a call that needs an absent rank.
+func Lost(c *Call, a *Absence) *Finding {
+	origin := a.Origin()
+	f := &Finding{Error: backend.Error{Class: backend.ErrRemote, Cause: origin.Cause, Ranks: []int{origin.Rank}}}
+	f.Reason = fmt.Sprintf("lost rank %d", origin.Rank)
+	f.Detail = fmt.Sprintf("%v needs rank %d, which %s", c, a.Rank, a.Reason)
+	if origin != a {
+		f.Detail += fmt.Sprintf("\nrank %d %s", origin.Rank, origin.Reason)
+	}
+	if origin.Last.Kind == 0 {
+		f.Detail += fmt.Sprintf("\nrank %d had finished no call", origin.Rank)
+	} else {
+		f.Detail += fmt.Sprintf("\nrank %d's last finished call was %v", origin.Rank, &origin.Last)
+	}
+	switch {
+	case origin.Clean:
+		f.Hint = "every rank must make the call; look for an early return, or a loop that runs fewer times on some ranks"
+	case origin.Cause == nil:
+		f.Hint = fmt.Sprintf("the cause is on rank %d; to go on without it, Shrink with the abort flag", origin.Rank)
+	}
+	return f
+}
+
+// Stopped explains work that its own rank stopped. The reason completes "rank 3 ...".
+func Stopped(c *Call, reason string) *Finding {
+	return &Finding{Reason: reason, Error: backend.Error{
+		Class:  backend.ErrAborted,
+		Detail: fmt.Sprintf("%v was stopped: rank %d %s", c, c.Rank, reason),
+	}}
+}
+
+// Revoked explains a call on a communicator that an earlier failure revoked.
+func Revoked(earlier *backend.Error) *Finding {
+	f := &Finding{Error: *earlier}
+	f.Detail = fmt.Sprintf("%q was revoked in %s: %s", earlier.Comm, earlier.Call, earlier.Detail)
+	return f
+}

@@ -1,0 +1,31 @@
+package diagnose
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/ranklist"
+)
+
+// MeetingExpired explains a call that gave up waiting for the other ranks of a new communicator.
+func MeetingExpired(c *Call, cause error, missing []int) *Finding {
+	f := &Finding{Error: backend.Error{Class: backend.ErrAborted, Cause: cause, Rank: c.Rank, Ranks: missing}}
+	f.Detail = fmt.Sprintf("rank %d gave up (%v) in %v", c.Rank, cause, c)
+	if len(missing) > 0 {
+		f.Detail += ", waiting for " + ranklist.Format(missing)
+		f.Waits = []backend.Wait{{Call: c.Kind.String(), Comm: c.Comm, Rank: c.Rank, Site: c.Site, For: missing}}
+		f.Hint = fmt.Sprintf("%v blocks until all ranks have called it, so each needs a goroutine of its own", c.Kind)
+	}
+	return f
+}
+
+// MeetingFailed addresses the finding that ended a meeting to one of its calls. To
+// other ranks, one that gave up is a lost peer.
+func MeetingFailed(f *Finding, c *Call) *backend.Error {
+	e := f.For(c)
+	if errors.Is(f.Class, backend.ErrAborted) && f.Rank != c.Rank {
+		e.Class, e.Cause, e.Ranks = backend.ErrRemote, nil, []int{f.Rank}
+	}
+	return e
+}

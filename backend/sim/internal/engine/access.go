@@ -1,0 +1,88 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+)
+
+// access is a use of device memory by the launch being admitted.
+type access struct {
+	memory.Access
+	memory *Memory
+	task   *task
+	op     int
+}
+
+// user resolves the buffers of one op, and notes its accesses.
+type user struct {
+	engine *Engine
+	task   *task
+	op     int
+}
+
+func (u user) read(b *backend.Buffer) []byte {
+	if b.Memory == nil {
+		return b.Host
+	}
+	return u.use(b, false)
+}
+
+func (u user) write(b *backend.Buffer) []byte {
+	if b.Memory == nil {
+		return b.Host
+	}
+	return u.use(b, true)
+}
+
+func (u user) use(b *backend.Buffer, write bool) []byte {
+	m, o := b.Memory.(*Memory), &u.task.ops[u.op]
+	a := memory.Access{From: b.Offset, To: b.Offset + b.Size, Write: write, Kind: o.call.Kind, Site: u.task.site}
+	u.engine.accesses = append(u.engine.accesses, access{a, m, u.task, u.op})
+	if m.freed {
+		return nil // the launch will be refused
+	}
+	return m.data[a.From:a.To:a.To]
+}
+
+// admitAccesses checks the noted accesses and, if all are sound, records them.
+func (e *Engine) admitAccesses(first *task) error {
+	accesses := e.accesses
+	e.accesses = accesses[:0]
+	defer clear(accesses)
+	for i := range accesses {
+		if f := e.check(&accesses[i]); f != nil {
+			o := &accesses[i].task.ops[accesses[i].op]
+			o.task = accesses[i].task
+			call := o.snapshot()
+			return f.For(&call)
+		}
+	}
+	for t := first; t != nil; t = t.sibling {
+		t.moment = t.streams[0].timeline.Next()
+		t.clock.Add(t.moment)
+	}
+	for i := range accesses {
+		a := &accesses[i]
+		a.memory.history.Record(&a.Access, a.task.moment)
+	}
+	return nil
+}
+
+func (e *Engine) check(a *access) *diagnose.Finding {
+	m, stream := a.memory, a.task.streams[0].timeline.Name
+	if m.freed { // by another goroutine, since coll looked
+		return &diagnose.Finding{Error: backend.Error{Class: backend.ErrInvalidArgument, Detail: fmt.Sprintf("the buffer allocated at %v was freed", m.site)}}
+	}
+	if earlier, found := m.history.Conflict(&a.Access, a.task.clock); found {
+		return diagnose.Race(m.site, earlier, a.Public(stream))
+	}
+	if !a.Write && !e.settings.AllowUnwrittenReads {
+		if from, to, found := m.history.Unwritten(a.From, a.To); found {
+			return diagnose.Unwritten(m.site, a.Public(stream), from, to)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,158 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+)
+
+// device is one simulated GPU.
+type device struct {
+	info    backend.DeviceInfo
+	handles int
+	members []*Member // that are open
+	comms   int       // made with rank 0 here; it names them
+
+	order          queue // of communication launches
+	oldest, newest *task // the tasks that have not retired
+	building       *task // its share of the launch being admitted
+	suspect        bool  // it is in Engine.suspects
+}
+
+// Handle is a backend.Device.
+type Handle struct {
+	engine  *Engine
+	device  *device
+	streams []*Stream // open, or closed with work or a failure left
+	closed  bool
+}
+
+var devicesMade atomic.Uint64
+
+// OpenDevice implements backend.Backend.
+func (e *Engine) OpenDevice(req backend.DeviceRequest) *Handle {
+	procs := runtime.GOMAXPROCS(0)
+	e.mu.Lock()
+	defer e.unlock()
+	e.procs = procs
+	d := e.shared[req.Ordinal]
+	if d == nil || req.Private {
+		d = &device{info: backend.DeviceInfo{Ordinal: req.Ordinal, Name: "simulated GPU"}}
+		copy(d.info.UUID[:], "gocclsim")
+		binary.BigEndian.PutUint64(d.info.UUID[8:], devicesMade.Add(1))
+		if e.devices[d] = struct{}{}; !req.Private {
+			e.shared[req.Ordinal] = d
+		}
+	}
+	d.handles++
+	return &Handle{engine: e, device: d}
+}
+
+// Info implements backend.Device.
+func (h *Handle) Info() backend.DeviceInfo { return h.device.info }
+
+// Sync implements backend.Device.
+func (h *Handle) Sync(ctx context.Context, site backend.Site) error {
+	e := h.engine
+	e.mu.Lock()
+	t := e.newMarker(h.device, site, h.streams...)
+	t.reports, t.skipsKnown = true, true
+	return e.commitAndWait(ctx, t)
+}
+
+// Close implements backend.Device.
+func (h *Handle) Close() error {
+	e, d := h.engine, h.device
+	e.mu.Lock()
+	defer e.unlock()
+	h.closed = true
+	for _, o := range d.unsettled(func(o *op) bool { return o.member == nil && o.task.streams[0].handle == h }) {
+		if o.state == running {
+			o.job.interrupt()
+		} else {
+			call := o.snapshot()
+			e.settle(o, diagnose.Stopped(&call, "closed its device").For(&call))
+		}
+	}
+	if d.handles--; d.handles == 0 {
+		delete(e.devices, d)
+		if e.shared[d.info.Ordinal] == d {
+			delete(e.shared, d.info.Ordinal)
+		}
+	}
+	return nil
+}
+
+// unsettled returns the device's unsettled ops that pass a test, oldest first.
+func (d *device) unsettled(keep func(*op) bool) []*op {
+	var ops []*op
+	for t := d.oldest; t != nil; t = t.newer {
+		for i := range t.ops {
+			if o := &t.ops[i]; o.state != settled && keep(o) {
+				ops = append(ops, o)
+			}
+		}
+	}
+	return ops
+}
+
+// head returns the oldest task in one of the device's queues, or nil.
+func (d *device) head(q *queue) *task {
+	for t := d.oldest; t != nil && q.last != nil; t = t.newer {
+		if slices.Contains(t.queues, q) {
+			return t
+		}
+	}
+	return nil
+}
+
+// rank returns the device's rank in its oldest open communicator, or -1, for errors.
+func (d *device) rank() int {
+	if len(d.members) == 0 {
+		return -1
+	}
+	return d.members[0].rank
+}
+
+func (d *device) refusal(class error, call, format string, args ...any) *backend.Error {
+	return &backend.Error{Class: class, Call: call, Rank: d.rank(), Detail: fmt.Sprintf(format, args...)}
+}
+
+// Memory is a backend.Memory.
+type Memory struct {
+	engine  *Engine
+	device  *device
+	data    []byte
+	site    backend.Site
+	history memory.History
+	freed   bool
+}
+
+// Alloc implements backend.Device.
+func (h *Handle) Alloc(req backend.AllocRequest) (backend.Memory, error) {
+	data, err := memory.Allocate(req.Size)
+	if err != nil {
+		return nil, &backend.Error{Class: backend.ErrInvalidArgument, Call: "Alloc", Rank: -1, Site: req.Site, Detail: err.Error()}
+	}
+	return &Memory{engine: h.engine, device: h.device, data: data, site: req.Site}, nil
+}
+
+// Free implements backend.Memory.
+func (m *Memory) Free() error {
+	m.engine.mu.Lock()
+	defer m.engine.unlock()
+	if use, found := m.history.Conflict(&memory.Access{To: len(m.data), Write: true}, nil); found {
+		err := diagnose.InUse(m.site, use).For(&diagnose.Call{Rank: m.device.rank()})
+		err.Call = "Free"
+		return err
+	}
+	m.freed, m.data = true, nil
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package engine is the simulator's devices, streams and communicators: it queues
+// launches, starts them in order, matches their calls and runs them.
+//
+// A launch becomes a task on each of its devices, and each call an op of that task.
+// A task starts when the tasks before it in its queues have retired. Its ops are then
+// posted to their communicators' match tables; ops that match become a job, which an
+// executor runs. A task retires when all its ops have settled.
+//
+// One mutex guards all of that, so every diagnosis sees a consistent state. The engine
+// has no goroutine of its own: whoever changes the state carries out what follows.
+package engine
+
+import (
+	"sync"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/plan"
+)
+
+// Settings is what an Engine takes from the simulator's options.
+type Settings struct {
+	Planner             plan.Planner
+	Stepped             bool
+	RelaxDeviceOrder    bool
+	AllowUnwrittenReads bool
+}
+
+// Engine is the state of one simulator.
+type Engine struct {
+	settings Settings
+
+	mu      sync.Mutex
+	devices map[*device]struct{}
+	shared  map[int]*device // by ordinal
+	procs   int             // GOMAXPROCS when a device was last opened
+
+	meetings  map[backend.ID]*meeting
+	idPrefix  [16]byte
+	idsIssued uint64
+
+	// Consequences of a change, which unlock carries out.
+	revoked    []*Member
+	startable  taskQueue
+	failedFast []*task // settled, with a waiter, but behind other tasks
+	released   *task
+	ready      jobQueue
+	inlined    int // jobs run under this hold of the mutex
+
+	parked   int // goroutines asleep in a wait
+	suspects []*device
+	search   search
+
+	idleJobs []*job
+	accesses []access
+}
+
+// New returns an engine with no device open.
+func New(settings Settings) *Engine {
+	return &Engine{
+		settings: settings,
+		devices:  make(map[*device]struct{}),
+		shared:   make(map[int]*device),
+		meetings: make(map[backend.ID]*meeting),
+	}
+}
+
+// advance carries out the consequences of a change until there are none.
+func (e *Engine) advance() {
+	for {
+		switch {
+		case len(e.revoked) > 0:
+			m := e.revoked[0]
+			e.revoked[0], e.revoked = nil, e.revoked[1:]
+			e.evict(m)
+		case e.startable.head != nil:
+			e.start(e.startable.pop())
+		case len(e.failedFast) > 0:
+			for _, t := range e.failedFast {
+				e.abandon(t)
+			}
+			e.failedFast = nil
+		case e.parked > 0 && len(e.suspects) > 0:
+			// Only a sleeper needs a deadlock proven, so calls that match at once never pay for it.
+			e.findDeadlocks()
+		default:
+			return
+		}
+	}
+}
+
+// unlockAndTake advances, unlocks, wakes the waiters that are done, and returns the
+// jobs that the caller must now run or hand over.
+func (e *Engine) unlockAndTake() jobQueue {
+	e.advance()
+	released, ready := e.released, e.ready
+	e.released, e.ready, e.inlined = nil, jobQueue{}, 0
+	e.mu.Unlock()
+	for released != nil {
+		t := released
+		released = t.nextToWake
+		t.signal()
+	}
+	return ready
+}
+
+// unlock is unlockAndTake for a caller that runs no job itself.
+func (e *Engine) unlock() {
+	jobs := e.unlockAndTake()
+	jobs.handOver()
+}

@@ -1,0 +1,118 @@
+package engine
+
+import (
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+)
+
+// expire ends the wait for first and its siblings, whose context has ended.
+func (e *Engine) expire(first *task, cause error) {
+	for t := first; t != nil; t = t.sibling {
+		if !t.waited {
+			continue
+		}
+		stall := e.stall(t, cause)
+		if len(t.ops) > 0 && t.ops[0].member != nil {
+			f := diagnose.Expired(stall)
+			for i := range t.ops {
+				if o := &t.ops[i]; o.state != settled {
+					e.fail(o, f, nil)
+				}
+			}
+		} else if !t.started { // a copy that has begun is soon over
+			call := t.snapshot()
+			t.failure = failure{err: diagnose.Abandoned(stall).For(&call)}
+			for i := range t.ops {
+				if o := &t.ops[i]; o.state != settled {
+					e.settle(o, t.failure.err)
+				}
+			}
+			e.abandon(t)
+		}
+	}
+}
+
+// expireIdle revokes a member for a call whose context had ended before it was made.
+func (e *Engine) expireIdle(m *Member, call *diagnose.Call, cause error) *backend.Error {
+	if m.failureKnown = true; m.err != nil {
+		return diagnose.Revoked(m.err).For(call)
+	}
+	f := diagnose.Expired(diagnose.Stall{Cause: cause})
+	err := f.For(call)
+	e.revoke(m, err, diagnose.Absence{Reason: f.Reason})
+	return err
+}
+
+// maxHops bounds how far a stall is followed from rank to rank.
+const maxHops = 3
+
+// stall describes what holds up t, and what holds up the first rank that it waits for.
+func (e *Engine) stall(t *task, cause error) diagnose.Stall {
+	s := diagnose.Stall{Cause: cause}
+	seen := make(map[*task]bool)
+	for hops := 0; t != nil && !seen[t] && hops < maxHops; hops++ {
+		if len(t.after) > 0 && len(t.ops) > 0 {
+			s.Waits = append(s.Waits, diagnose.Wait{Call: t.snapshot(), Behind: t.after[0].order})
+		}
+		for seen[t] = true; len(t.after) > 0; {
+			t = t.after[0].task
+		}
+		var next *task
+		for i := range t.ops {
+			if o := &t.ops[i]; o.state == running || o.state == waiting {
+				w := o.wait()
+				s.Waits = append(s.Waits, w)
+				if next == nil && len(s.Idle) == 0 && len(w.For) > 0 {
+					next, s.Idle = o.member.comm.holdUp(w.For)
+				}
+			}
+		}
+		seen[t], t = true, next
+	}
+	return s
+}
+
+// holdUp returns those of the ranks that have nothing queued, or else the task that the first is busy with.
+func (c *comm) holdUp(ranks []int) (busy *task, idle []diagnose.Idler) {
+	for _, rank := range ranks {
+		m := c.members[rank]
+		head := m.device.head(&m.device.order)
+		if head == nil {
+			head = m.device.head(m.chain)
+		}
+		if head == nil {
+			idle = append(idle, diagnose.Idler{Rank: rank, Last: m.lastCall()})
+		} else if busy == nil {
+			busy = head
+		}
+	}
+	if len(idle) > 0 {
+		busy = nil
+	}
+	return busy, idle
+}
+
+// wait describes an op that waits or runs.
+func (o *op) wait() diagnose.Wait {
+	w := diagnose.Wait{Call: o.snapshot()}
+	if o.state != waiting {
+		return w
+	}
+	table := o.member.comm.table
+	for rank := table.NextMissing(&o.call, 0); rank >= 0; rank = table.NextMissing(&o.call, rank+1) {
+		w.For = append(w.For, rank)
+	}
+	if round := o.call.Round(); round != nil {
+		w.Arrived = snapshots(round.Calls)
+	}
+	return w
+}
+
+// snapshot describes a task by its first op.
+func (t *task) snapshot() diagnose.Call {
+	if len(t.ops) > 0 {
+		return t.ops[0].snapshot()
+	}
+	return diagnose.Call{Header: match.Header{Kind: backend.Sync}, Rank: t.device.rank(), Site: t.site}
+}

@@ -1,0 +1,220 @@
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend/sim/internal/fused"
+	"github.com/goccl/goccl/backend/sim/internal/plan"
+)
+
+const (
+	// A job that moves up to inlineTraffic bytes costs less than taking the mutex
+	// again, so it runs under it; but only maxInlined in a row.
+	inlineTraffic = 32 << 10
+	maxInlined    = 64
+	// trafficPerWorker is the least work that pays for waking another core.
+	trafficPerWorker = 512 << 10
+	maxIdleJobs      = 256
+)
+
+// job is matched ops being run. Any goroutine may take a seat and claim units; the
+// last to leave finishes the job, so ops settle only when nobody is in their buffers.
+type job struct {
+	engine *Engine
+	ops    []*op
+	call   plan.Call
+	fused  fused.Work
+	procs  int
+	next   *job // in a jobQueue
+
+	// whole, if set, is all of the work, in place of fused units. It may block.
+	whole  func(context.Context) error
+	ctx    context.Context
+	cancel context.CancelFunc
+	err    error
+
+	seats       atomic.Int32 // 0 while the job is idle
+	claimed     atomic.Int64
+	interrupted atomic.Bool
+	stoppedBy   *Member
+
+	// Bound once, since a go statement with a receiver allocates.
+	lead, assist, stay func()
+}
+
+func (e *Engine) newJob() *job {
+	if n := len(e.idleJobs); n > 0 {
+		j := e.idleJobs[n-1]
+		e.idleJobs = e.idleJobs[:n-1]
+		return j
+	}
+	j := &job{engine: e}
+	j.stay = func() { j.work(context.Background()).runAll() }
+	j.lead = func() { j.begin(); j.stay() }
+	j.assist = func() {
+		if j.join() {
+			j.stay()
+		}
+	}
+	return j
+}
+
+func (j *job) add(o *op) {
+	j.ops, j.call.Ranks = append(j.ops, o), append(j.call.Ranks, &o.buffers)
+}
+
+func (e *Engine) recycle(j *job) {
+	if j.cancel != nil {
+		j.cancel()
+	}
+	clear(j.ops) // an idle job must not keep a communicator alive
+	clear(j.call.Ranks)
+	clear(j.call.Channels)
+	j.fused = fused.Work{}
+	j.ops, j.call.Ranks, j.call.Channels = j.ops[:0], j.call.Ranks[:0], j.call.Channels[:0]
+	j.whole, j.ctx, j.cancel, j.err, j.stoppedBy = nil, nil, nil, nil, nil
+	if len(e.idleJobs) < maxIdleJobs {
+		e.idleJobs = append(e.idleJobs, j)
+	}
+}
+
+// dispatch runs a job that is ready, at once if it is small.
+func (e *Engine) dispatch(j *job) {
+	if j.whole == nil && j.fused.Traffic <= inlineTraffic && e.inlined < maxInlined {
+		e.inlined++
+		for unit := range j.fused.Units {
+			j.fused.Run(unit)
+		}
+		for _, o := range j.ops {
+			e.settle(o, nil)
+		}
+		e.recycle(j)
+		return
+	}
+	if j.whole != nil {
+		j.ctx, j.cancel = context.WithCancel(context.Background())
+	}
+	j.procs = e.procs
+	j.claimed.Store(0)
+	j.interrupted.Store(false)
+	for _, o := range j.ops {
+		if o.state, o.job = running, j; o.member != nil {
+			o.member.running++
+		}
+	}
+	j.seats.Store(1) // for whoever takes it from the queue
+	if j.whole == nil && j.fused.Units > 1 {
+		for _, o := range j.ops {
+			if o.task.waited {
+				o.task.help.Store(j)
+			}
+		}
+	}
+	e.ready.push(j)
+}
+
+func (j *job) needsGoroutine() bool { return j.whole != nil }
+
+// join takes a seat, unless the job is over. A latecomer may so join the next job
+// that uses the same struct, which does no harm.
+func (j *job) join() bool {
+	for n := j.seats.Load(); n > 0; n = j.seats.Load() {
+		if j.seats.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// begin is the duty of whoever took the job from its queue: to do work that cannot be
+// shared, or to start helpers for work that can use more cores.
+func (j *job) begin() {
+	if j.whole != nil {
+		j.err = j.whole(j.ctx)
+		return
+	}
+	for range min(j.procs, j.fused.Units, j.fused.Traffic/trafficPerWorker) - 1 {
+		go j.assist()
+	}
+}
+
+// work runs units from a seat until none is left, and returns the jobs that follow
+// from finishing. If ctx ends, it leaves the seat to a new goroutine.
+func (j *job) work(ctx context.Context) jobQueue {
+	for j.whole == nil && !j.interrupted.Load() {
+		if ctx.Err() != nil {
+			go j.stay()
+			return jobQueue{}
+		}
+		unit := int(j.claimed.Add(1)) - 1
+		if unit >= j.fused.Units {
+			break
+		}
+		j.fused.Run(unit)
+	}
+	return j.leave()
+}
+
+func (j *job) leave() jobQueue {
+	if j.seats.Add(-1) > 0 {
+		return jobQueue{}
+	}
+	e := j.engine
+	e.mu.Lock()
+	e.finish(j)
+	return e.unlockAndTake()
+}
+
+// interrupt makes a job stop soon. A plain copy is left to finish.
+func (j *job) interrupt() {
+	if j.cancel != nil {
+		j.cancel()
+	}
+	if j.ops[0].member != nil {
+		j.interrupted.Store(true)
+	}
+}
+
+// jobQueue is a first-in, first-out list of jobs, each with a seat for its taker.
+type jobQueue struct{ head, tail *job }
+
+func (q *jobQueue) push(j *job) {
+	j.next = nil
+	q.append(jobQueue{j, j})
+}
+
+func (q *jobQueue) append(o jobQueue) {
+	switch {
+	case o.head == nil:
+	case q.head == nil:
+		*q = o
+	default:
+		q.tail.next, q.tail = o.head, o.tail
+	}
+}
+
+func (q *jobQueue) pop() *job {
+	j := q.head
+	if q.head = j.next; q.head == nil {
+		q.tail = nil
+	}
+	return j
+}
+
+// handOver gives each job a goroutine.
+func (q *jobQueue) handOver() {
+	for q.head != nil {
+		go q.pop().lead()
+	}
+}
+
+// runAll runs jobs, and those that follow, for a goroutine with nothing else to do.
+func (q jobQueue) runAll() {
+	for q.head != nil {
+		j := q.pop()
+		q.handOver()
+		j.begin()
+		q = j.work(context.Background())
+	}
+}

@@ -1,0 +1,154 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/backend/sim/internal/plan"
+)
+
+// Launch implements backend.Backend.
+func (e *Engine) Launch(ctx context.Context, l *backend.Launch) error {
+	if ctx.Err() != nil {
+		return e.refuseExpired(ctx, l)
+	}
+	e.mu.Lock()
+	var snapshot []byte
+	call := &l.Calls[0]
+	readsHost := !l.Wait && call.Send.Host != nil
+	if readsHost && call.Stream.(*Stream).queue.last != nil {
+		e.mu.Unlock()
+		snapshot = bytes.Clone(call.Send.Host)
+		e.mu.Lock()
+	}
+	first, err := e.admit(l)
+	switch {
+	case err != nil:
+		e.unlock()
+		return err
+	case snapshot != nil:
+		first.ops[0].buffers.Send = snapshot
+	case readsHost:
+		first.waited = true // its turn is now, so waiting for it saves the snapshot
+	}
+	if first.waited {
+		return e.commitAndWait(ctx, first)
+	}
+	e.commitAll(first)
+	e.unlock()
+	return nil
+}
+
+func (e *Engine) commitAll(first *task) {
+	for t := first; t != nil; t = t.sibling {
+		e.commit(t)
+	}
+}
+
+// admit builds a launch's tasks, linked as siblings, or refuses it and changes nothing.
+func (e *Engine) admit(l *backend.Launch) (first *task, err error) {
+	for i := range l.Calls {
+		if err := e.refusal(&l.Calls[i], l.Site); err != nil {
+			return nil, err
+		}
+	}
+	link := &first
+	for i := range l.Calls {
+		call := &l.Calls[i]
+		s := call.Stream.(*Stream)
+		t := s.handle.device.building
+		if t == nil {
+			t = newTask(s.handle.device, s, l.Site)
+			t.waited, t.observes, t.reports = l.Wait, l.Wait, l.Wait && call.Conn == nil
+			t.device.building, *link, link = t, t, &t.sibling
+		}
+		t.joinStream(s)
+		e.addOp(t, call)
+	}
+	for t := first; t != nil; t = t.sibling {
+		t.device.building = nil
+	}
+	if err := e.admitAccesses(first); err != nil {
+		return nil, err
+	}
+	return first, nil
+}
+
+// refusal returns why a call cannot be queued, or nil.
+func (e *Engine) refusal(call *backend.Call, site backend.Site) error {
+	m, _ := call.Conn.(*Member)
+	if h := call.Stream.(*Stream).handle; m == nil && h.closed {
+		return h.device.refusal(backend.ErrInvalidUsage, call.Kind.String(), "the device is closed")
+	}
+	if m == nil {
+		return nil
+	}
+	if err := m.refusal(call.Kind, site); err != nil {
+		return err
+	}
+	if c := plan.Collective(call.Kind); c != 0 && m.Size() > 1 && !e.settings.Planner.Choice.Allows(c) {
+		err := m.misuse(backend.ErrInvalidUsage, call.Kind, site, fmt.Sprintf("Options.Algorithm leaves %v no algorithm that the simulator has", c))
+		err.Hint = `it has Ring for every collective and Tree for AllReduce; write "allreduce:tree" to leave the others their ring`
+		return err
+	}
+	return nil
+}
+
+func (e *Engine) addOp(t *task, call *backend.Call) {
+	n := len(t.ops)
+	t.ops = slices.Grow(t.ops, 1)[:n+1]
+	o := &t.ops[n]
+	*o = op{buffers: plan.Buffers{Scalar: call.Scalar, Sends: o.buffers.Sends[:0], Recvs: o.buffers.Recvs[:0]}}
+	o.call.Header = match.Header{Kind: call.Kind, Type: call.Type, Op: call.Op, Count: call.Count, Peer: call.Peer}
+	if call.Kind == backend.AllToAllV {
+		o.call.Type = 0 // compared pair by pair, since a rank with no data has no type
+		o.listType = call.Type
+	}
+	if m, ok := call.Conn.(*Member); ok {
+		e.addMember(t, o, m)
+	}
+	b, u := &o.buffers, user{e, t, n}
+	b.Send, b.Recv = u.read(&call.Send), u.write(&call.Recv)
+	b.Bias, o.scalar = u.read(&call.Bias), u.read(&call.DeviceScalar)
+	for i := range call.Sends {
+		b.Sends, b.Recvs = append(b.Sends, u.read(&call.Sends[i])), append(b.Recvs, u.write(&call.Recvs[i]))
+	}
+}
+
+// addMember makes o a call of m, and puts its task in the launch orders.
+func (e *Engine) addMember(t *task, o *op, m *Member) {
+	o.member, o.call.Rank = m, m.rank
+	t.join(m.chain, commOrder)
+	if !e.settings.RelaxDeviceOrder {
+		t.join(&t.device.order, deviceOrder)
+	}
+}
+
+// refuseExpired fails a launch whose context has ended. One that would have waited
+// revokes its communicators all the same, so that the outcome does not hang on timing.
+func (e *Engine) refuseExpired(ctx context.Context, l *backend.Launch) error {
+	e.mu.Lock()
+	defer e.unlock()
+	var first *backend.Error
+	for i := range l.Calls {
+		call := &l.Calls[i]
+		snapshot := diagnose.Call{Header: match.Header{Kind: call.Kind}, Rank: call.Stream.(*Stream).handle.device.rank(), Site: l.Site}
+		m, _ := call.Conn.(*Member)
+		if m != nil {
+			snapshot.Comm, snapshot.Rank = m.comm.name, m.rank
+		}
+		err := diagnose.NotQueued(ctx.Err()).For(&snapshot)
+		if m != nil && l.Wait {
+			err = e.expireIdle(m, &snapshot, ctx.Err())
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return withContext(ctx, first)
+}

@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/fused"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// comm is a communicator.
+type comm struct {
+	name     string
+	members  []*Member
+	table    *match.Table[*op]
+	layout   *plan.Layout
+	scratch  fused.Scratch
+	children int // rounds of making them; it names them
+}
+
+// Member is a backend.Conn.
+type Member struct {
+	engine *Engine
+	comm   *comm
+	rank   int
+	device *device
+	config backend.Config
+	chain  *queue // its launch order
+	last   finishedCall
+
+	absence      *diagnose.Absence // set when it is revoked or leaves
+	err          *backend.Error    // what revoked it
+	evicted      bool              // the table and its queued ops know of the absence
+	stopped      bool              // the absence is its own doing
+	failureKnown bool              // its user has had an error from it, or gave it up
+
+	running int           // its ops in jobs
+	quiet   chan struct{} // closed when running drops to 0
+}
+
+type finishedCall struct {
+	header match.Header
+	seq    int
+	site   backend.Site
+}
+
+// seat is one rank of a communicator that is about to be made.
+type seat struct {
+	device *device
+	config backend.Config
+	chain  *queue // a parent's, to share; else nil
+}
+
+// newComm makes a communicator. It takes the name from rank 0's config, if that has one.
+func (e *Engine) newComm(name string, seats []seat) *comm {
+	c := &comm{name: name, members: make([]*Member, len(seats)), table: match.NewTable[*op](len(seats))}
+	if given := seats[0].config.CommName; given != "" {
+		c.name = given
+	}
+	fewest, most := schedule.MaxChannels, schedule.MaxChannels
+	for rank, s := range seats {
+		m := &Member{engine: e, comm: c, rank: rank, device: s.device, config: s.config, chain: s.chain}
+		if m.chain == nil {
+			m.chain = new(queue)
+		}
+		c.members[rank], s.device.members = m, append(s.device.members, m)
+		fewest, most = min(fewest, valueOr(s.config.MinCTAs, 1)), min(most, valueOr(s.config.MaxCTAs, most))
+	}
+	c.layout = e.settings.Planner.Layout(len(seats), fewest, most)
+	return c
+}
+
+func valueOr[T any](set *T, fallback T) T {
+	if set == nil {
+		return fallback
+	}
+	return *set
+}
+
+// Rank implements backend.Conn.
+func (m *Member) Rank() int { return m.rank }
+
+// Size implements backend.Conn.
+func (m *Member) Size() int { return len(m.comm.members) }
+
+// Err implements backend.Conn.
+func (m *Member) Err() error {
+	e := m.engine
+	e.mu.Lock()
+	defer e.unlock()
+	e.findDeadlocks() // one who polls never sleeps in a wait
+	e.advance()
+	if m.err == nil {
+		return nil
+	}
+	m.failureKnown = true
+	return m.err
+}
+
+// Close implements backend.Conn.
+func (m *Member) Close(how backend.Departure) error {
+	e := m.engine
+	e.mu.Lock()
+	if how.Abort {
+		e.stop(m, "Abort", how.Reason)
+	} else if m.absence == nil {
+		m.stopped = true
+		e.revoke(m, nil, diagnose.Absence{Reason: how.Reason, Clean: true})
+	}
+	m.device.members = slices.DeleteFunc(m.device.members, func(o *Member) bool { return o == m })
+	m.unlockAndQuiesce()
+	return nil
+}
+
+// unlockAndQuiesce returns when no job is inside the member's buffers. Jobs have all
+// their ranks, so this waits for no peer.
+func (m *Member) unlockAndQuiesce() {
+	if m.running > 0 && m.quiet == nil {
+		m.quiet = make(chan struct{})
+	}
+	quiet := m.quiet
+	m.engine.unlock()
+	if quiet != nil {
+		<-quiet
+	}
+}
+
+func (m *Member) jobEnded() {
+	if m.running--; m.running == 0 && m.quiet != nil {
+		close(m.quiet)
+		m.quiet = nil
+	}
+}
+
+// refusal returns why the member can make no call, or nil.
+func (m *Member) refusal(kind backend.Kind, site backend.Site) error {
+	switch {
+	case m.absence == nil:
+		return nil
+	case m.err == nil:
+		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is closed")
+	}
+	m.failureKnown = true
+	return diagnose.Revoked(m.err).For(m.describe(kind, site))
+}
+
+func (m *Member) describe(kind backend.Kind, site backend.Site) *diagnose.Call {
+	return &diagnose.Call{Header: match.Header{Kind: kind}, Comm: m.comm.name, Rank: m.rank, Site: site}
+}
+
+func (m *Member) misuse(class error, kind backend.Kind, site backend.Site, detail string) *backend.Error {
+	f := diagnose.Finding{Error: backend.Error{Class: class, Detail: detail}}
+	return f.For(m.describe(kind, site))
+}
+
+func (m *Member) lastCall() diagnose.Call {
+	return diagnose.Call{Header: m.last.header, Comm: m.comm.name, Rank: m.rank, Seq: m.last.seq, Site: m.last.site}
+}
+
+// childName names the next communicators made from c.
+func (c *comm) childName(how string) string {
+	c.children++
+	return fmt.Sprintf("%s/%s%d", c.name, how, c.children)
+}

@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+)
+
+// Failing has two phases. First every op that a finding concerns gets its error and
+// its member is revoked; then advance evicts those members. So no rank that shares a
+// finding sees the others' departure in its place.
+
+// revoke takes a member out of its communicator, unless it is out already.
+func (e *Engine) revoke(m *Member, err *backend.Error, why diagnose.Absence) {
+	if m.absence == nil {
+		why.Rank, why.Last = m.rank, m.lastCall()
+		m.absence, m.err = &why, err
+		e.revoked = append(e.revoked, m)
+	}
+}
+
+// stop revokes a member at its user's wish.
+func (e *Engine) stop(m *Member, call, reason string) {
+	m.failureKnown = true
+	if m.absence == nil {
+		m.stopped = true
+		err := &backend.Error{Class: backend.ErrAborted, Call: call, Rank: m.rank, Comm: m.comm.name, Detail: fmt.Sprintf("rank %d %s", m.rank, reason)}
+		e.revoke(m, err, diagnose.Absence{Reason: reason})
+	}
+}
+
+// fail revokes the member of an op that is in no job. Root is the absence that caused it, if any.
+func (e *Engine) fail(o *op, f *diagnose.Finding, root *diagnose.Absence) {
+	// A member that is out already keeps its own reason, rather than a lost peer.
+	if o.err == nil && (root == nil || o.member.absence == nil) {
+		call := o.snapshot()
+		o.err = f.For(&call)
+	}
+	why := diagnose.Absence{Reason: f.Reason, Root: root}
+	if errors.Is(f.Class, backend.ErrMismatch) || errors.Is(f.Class, backend.ErrDeadlock) {
+		why.Cause = o.err
+	}
+	e.revoke(o.member, o.err, why)
+}
+
+func (e *Engine) failAll(calls []*match.Call[*op], f *diagnose.Finding) {
+	for _, c := range calls {
+		if c != nil {
+			e.fail(c.Owner, f, nil)
+		}
+	}
+}
+
+// lose fails an op that needs an absent member.
+func (e *Engine) lose(o *op, absent *Member) {
+	o.state = waiting
+	call := o.snapshot()
+	e.fail(o, diagnose.Lost(&call, absent.absence), absent.absence.Origin())
+}
+
+func (e *Engine) mismatch(calls []*match.Call[*op]) {
+	if all := snapshots(calls); all[0].Kind.Pairwise() {
+		e.failAll(calls, diagnose.TransferMismatch(all[0], all[1]))
+	} else {
+		e.failAll(calls, diagnose.Mismatch(all))
+	}
+}
+
+// evict fails a revoked member's ops, and the other ranks' that need it.
+func (e *Engine) evict(m *Member) {
+	m.evicted = true
+	stranded, finalize := m.comm.table.Leave(m.rank, m.absence.Clean)
+	for _, c := range stranded {
+		e.lose(c.Owner, m)
+	}
+	e.decide(m.comm, finalize)
+
+	ops := m.device.unsettled(func(o *op) bool { return o.member == m })
+	slices.SortStableFunc(ops, func(a, b *op) int { return rankOfFailure(a) - rankOfFailure(b) })
+	for _, o := range ops {
+		switch {
+		case o.state != running:
+			e.settle(o, m.errorOf(o))
+		case !m.absence.Clean && o.job.stoppedBy == nil:
+			o.job.stoppedBy = m
+			o.job.interrupt()
+		}
+	}
+}
+
+// rankOfFailure puts an op with an error of its own first, since a task reports its first.
+func rankOfFailure(o *op) int {
+	if o.err != nil {
+		return 0
+	}
+	return 1
+}
+
+// errorOf returns the error of an op of an absent member.
+func (m *Member) errorOf(o *op) error {
+	call := o.snapshot()
+	switch {
+	case o.err != nil:
+		return o.err
+	case !m.stopped:
+		return diagnose.Revoked(m.err).For(&call)
+	}
+	err := diagnose.Stopped(&call, m.absence.Reason).For(&call)
+	if m.err == nil {
+		m.err = err
+	}
+	return err
+}

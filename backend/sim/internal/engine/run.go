@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/backend/sim/internal/stepped"
+)
+
+// runLocal runs an op that involves no other rank.
+func (e *Engine) runLocal(o *op) {
+	j := e.newJob()
+	j.add(o)
+	j.call.Ranks = append(j.call.Ranks, &o.buffers) // a copy is a transfer to itself
+	j.call.Kind, j.call.BlockBytes = backend.Send, len(o.buffers.Send)
+	j.fused.Prepare(&j.call, nil)
+	e.dispatch(j)
+}
+
+// runMatched runs the calls of a collective or a transfer.
+func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
+	header := firstCall(calls).Header
+	if firstCall(calls).Owner.control != nil || header.Kind == backend.Barrier {
+		e.runControl(c, header.Kind, calls)
+		return
+	}
+	if header.Kind == backend.AllToAllV && !e.agreeOnPairs(calls) {
+		return
+	}
+	j := e.newJob()
+	for _, call := range calls {
+		o := call.Owner
+		if j.add(o); o.scalar != nil {
+			o.buffers.Scalar = header.Type.Load(o.scalar, 0)
+		}
+	}
+	j.call.Kind, j.call.Type, j.call.Op = header.Kind, header.Type, header.Op
+	j.call.BlockBytes, j.call.Root = header.Count*header.Type.Size(), header.Peer
+	if err := c.layout.Bind(&j.call); err != nil {
+		f := &diagnose.Finding{Reason: "could not run a call", Error: backend.Error{Result: backend.InternalError, Cause: err, Detail: err.Error()}}
+		for _, o := range j.ops {
+			e.fail(o, f, nil)
+		}
+		e.recycle(j)
+		return
+	}
+	if e.settings.Stepped {
+		j.whole = func(ctx context.Context) error { return stepped.Run(ctx, &j.call, stepped.Options{}) }
+	} else {
+		j.fused.Prepare(&j.call, &c.scratch)
+	}
+	e.dispatch(j)
+}
+
+func firstCall(calls []*match.Call[*op]) *match.Call[*op] {
+	i := 0
+	for calls[i] == nil {
+		i++
+	}
+	return calls[i]
+}
+
+// agreeOnPairs checks that each rank of an AllToAllV expects what each other sends it.
+func (e *Engine) agreeOnPairs(calls []*match.Call[*op]) bool {
+	for from, sender := range calls {
+		for to, receiver := range calls {
+			s, r := sender.Owner, receiver.Owner
+			sent, wanted := len(s.buffers.Sends[to]), len(r.buffers.Recvs[from])
+			if sent == wanted && (sent == 0 || s.listType == r.listType) {
+				continue
+			}
+			send, recv := s.snapshot(), r.snapshot()
+			send.Type, send.Count = s.listType, sent/max(s.listType.Size(), 1)
+			recv.Type, recv.Count = r.listType, wanted/max(r.listType.Size(), 1)
+			e.failAll(calls, diagnose.TransferMismatch(send, recv))
+			return false
+		}
+	}
+	return true
+}
+
+// finish settles the ops of a job that everyone has left.
+func (e *Engine) finish(j *job) {
+	complete := j.err == nil && (j.whole != nil || int(j.claimed.Load()) >= j.fused.Units)
+	for _, o := range j.ops {
+		m := o.member
+		if m != nil {
+			m.jobEnded()
+		}
+		switch {
+		case m == nil:
+			e.settle(o, j.err)
+		case complete && m.err == nil:
+			e.settle(o, nil)
+		case m.evicted:
+			e.settle(o, m.errorOf(o))
+		default:
+			e.lose(o, j.stoppedBy)
+		}
+	}
+	e.recycle(j)
+}

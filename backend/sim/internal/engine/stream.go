@@ -1,0 +1,109 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+)
+
+// Stream is a backend.Stream.
+type Stream struct {
+	handle   *Handle
+	owner    *Member
+	queue    queue
+	timeline memory.Timeline
+	failure  failure // the first since the last report
+	closed   bool
+
+	// Tasks are kept by the stream, so that their channels stay in one synctest bubble.
+	idle     []*task
+	returned atomic.Pointer[task] // by a waiter, which does not hold the mutex
+}
+
+// maxIdleTasks bounds what a stream keeps after a burst of work.
+const maxIdleTasks = 256
+
+// failure is an error of queued work, and the member whose call it was, if any.
+type failure struct {
+	err    error
+	member *Member
+}
+
+// NewStream implements backend.Device.
+func (h *Handle) NewStream(req backend.StreamRequest) (backend.Stream, error) {
+	s := &Stream{handle: h}
+	if s.owner, _ = req.Owner.(*Member); s.owner != nil {
+		s.timeline.Name = fmt.Sprintf("the stream of %q", s.owner.comm.name)
+	} else {
+		s.timeline.Name = fmt.Sprintf("the stream made at %v", req.Site)
+	}
+	h.engine.mu.Lock()
+	defer h.engine.unlock()
+	h.streams = append(slices.DeleteFunc(h.streams, (*Stream).finished), s)
+	return s, nil
+}
+
+func (s *Stream) finished() bool {
+	return s.closed && s.queue.last == nil && (s.failure.err == nil || s.failure.known())
+}
+
+func (f failure) known() bool { return f.member != nil && f.member.failureKnown }
+
+// Sync implements backend.Stream.
+func (s *Stream) Sync(ctx context.Context, site backend.Site) error {
+	e := s.handle.engine
+	e.mu.Lock()
+	t := e.newMarker(s.handle.device, site, s)
+	t.reports = true
+	return e.commitAndWait(ctx, t)
+}
+
+// Close implements backend.Stream.
+func (s *Stream) Close() error {
+	e := s.handle.engine
+	e.mu.Lock()
+	defer e.unlock()
+	s.closed = true
+	if s.owner != nil {
+		// Closing a communicator stops its work, and nobody can Sync this stream any more.
+		t := e.newMarker(s.handle.device, backend.Site{}, s)
+		t.waited = false
+		t.join(s.owner.chain, commOrder)
+		e.commit(t)
+	}
+	return nil
+}
+
+// newMarker returns a task with no op that its maker waits for.
+func (e *Engine) newMarker(d *device, site backend.Site, streams ...*Stream) *task {
+	var home *Stream
+	if len(streams) > 0 {
+		home = streams[0]
+	}
+	t := newTask(d, home, site)
+	t.waited, t.observes = true, true
+	for _, s := range streams {
+		t.joinStream(s)
+	}
+	return t
+}
+
+func (s *Stream) takeTask() *task {
+	if t := s.returned.Swap(nil); t != nil {
+		return t
+	}
+	n := len(s.idle)
+	if n == 0 {
+		return nil
+	}
+	t := s.idle[n-1]
+	s.idle = s.idle[:n-1]
+	return t
+}
+
+// giveBack takes a task from its waiter.
+func (s *Stream) giveBack(t *task) { s.returned.Store(t) }

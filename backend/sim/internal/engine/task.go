@@ -1,0 +1,279 @@
+package engine
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+)
+
+// queue is an order of tasks on one device: a stream, or a launch order.
+type queue struct {
+	last  *task        // nil when all have retired
+	clock memory.Clock // what the next task will be ordered after
+}
+
+const (
+	streamOrder = diagnose.StreamOrder
+	commOrder   = diagnose.CommOrder
+	deviceOrder = diagnose.DeviceOrder
+)
+
+// edge is an earlier task that must retire first.
+type edge struct {
+	task  *task
+	order diagnose.Order
+}
+
+// task is one launch's work on one device.
+type task struct {
+	taskState
+
+	// A waiter polls these two without the mutex.
+	done atomic.Bool
+	help atomic.Pointer[job] // a job of this task that has work to share
+
+	wake chan struct{} // tells a parked waiter what done tells a polling one
+	mark mark
+
+	ops     []op
+	streams []*Stream
+	queues  []*queue
+	after   []edge
+	before  []*task
+	clock   memory.Clock
+}
+
+// taskState is the part of a task that is zeroed for reuse.
+type taskState struct {
+	device *device
+	home   *Stream // takes the task back; nil if it cannot be reused
+	site   backend.Site
+	moment memory.Moment
+
+	older, newer *task // on the device
+	nextToStart  *task
+	nextToWake   *task
+	sibling      *task // of the same launch
+
+	unsettled int
+	started   bool
+	failure   failure
+
+	waited     bool // a goroutine waits, and has not been released
+	parked     bool // it sleeps on wake
+	observes   bool // retiring counts as the host having waited
+	reports    bool // it takes over its streams' failures
+	skipsKnown bool // except those that the user knows of
+	delivered  bool // its failure went to its waiter
+	yields     int  // before its waiter parks
+	spins      int  // before its waiter yields
+}
+
+func newTask(d *device, home *Stream, site backend.Site) *task {
+	var t *task
+	if home != nil {
+		t = home.takeTask()
+	}
+	if t == nil {
+		t = new(task)
+	}
+	t.taskState = taskState{device: d, home: home, site: site}
+	t.ops, t.streams, t.queues = t.ops[:0], t.streams[:0], t.queues[:0]
+	t.after, t.before, t.clock = t.after[:0], t.before[:0], t.clock[:0]
+	return t
+}
+
+func (t *task) joinStream(s *Stream) {
+	if !slices.Contains(t.streams, s) {
+		t.streams = append(t.streams, s)
+		t.join(&s.queue, streamOrder)
+	}
+}
+
+// join will put t last in q. The device's order gives no order to memory accesses,
+// since hardware does not promise it.
+func (t *task) join(q *queue, order diagnose.Order) {
+	if slices.Contains(t.queues, q) {
+		return
+	}
+	t.queues = append(t.queues, q)
+	t.follow(q.last, order)
+	if order != deviceOrder {
+		t.clock.Join(q.clock)
+	}
+}
+
+func (t *task) follow(earlier *task, order diagnose.Order) {
+	if earlier == nil {
+		return
+	}
+	for i := range t.after {
+		if known := &t.after[i]; known.task == earlier {
+			known.order = min(known.order, order)
+			return
+		}
+	}
+	t.after = append(t.after, edge{earlier, order})
+}
+
+// commit puts a task that is built into its queues.
+func (e *Engine) commit(t *task) {
+	d := t.device
+	for i := range t.ops {
+		t.ops[i].call.Owner, t.ops[i].task = &t.ops[i], t
+	}
+	for _, q := range t.queues {
+		if q.last = t; q != &d.order {
+			q.clock.Set(t.clock)
+		}
+	}
+	for _, earlier := range t.after {
+		earlier.task.before = append(earlier.task.before, t)
+	}
+	if t.older = d.newest; d.newest != nil {
+		d.newest.newer = t
+	} else {
+		d.oldest = t
+	}
+	d.newest, t.unsettled = t, len(t.ops)
+	if t.waited {
+		t.spins, t.yields = e.patience()
+	}
+	if len(t.after) == 0 {
+		e.startable.push(t)
+	} else {
+		e.suspect(d)
+	}
+}
+
+func (e *Engine) start(t *task) {
+	t.started = true
+	t.unsettled++ // keeps t from retiring, and being reused, under this loop
+	for i := range t.ops {
+		if o := &t.ops[i]; o.state == queued {
+			e.begin(o)
+		}
+	}
+	if t.unsettled--; t.unsettled == 0 {
+		e.retire(t)
+	} else {
+		e.suspect(t.device)
+	}
+}
+
+// settle ends an op, which no table or job refers to any more.
+func (e *Engine) settle(o *op, err error) {
+	t := o.task
+	if err != nil && t.failure.err == nil {
+		t.failure = failure{err, o.member}
+	}
+	o.finish(err)
+	switch t.unsettled--; {
+	case t.unsettled > 0:
+	case t.started:
+		e.retire(t)
+	case t.waited:
+		e.failedFast = append(e.failedFast, t)
+	}
+}
+
+func (e *Engine) retire(t *task) {
+	t.unlink()
+	for _, later := range t.before {
+		later.after = slices.DeleteFunc(later.after, func(earlier edge) bool { return earlier.task == t })
+		if len(later.after) == 0 {
+			e.startable.push(later)
+		}
+	}
+	if t.device.oldest != nil {
+		e.suspect(t.device)
+	}
+	if t.observes {
+		t.clock.Observe()
+	}
+	t.exchangeFailures()
+	if t.waited {
+		e.release(t)
+	} else if t.home != nil && len(t.home.idle) < maxIdleTasks {
+		t.home.idle = append(t.home.idle, t)
+	}
+}
+
+func (t *task) unlink() {
+	for _, q := range t.queues {
+		if q.last == t {
+			q.last = nil
+		}
+	}
+	if t.older != nil {
+		t.older.newer = t.newer
+	} else {
+		t.device.oldest = t.newer
+	}
+	if t.newer != nil {
+		t.newer.older = t.older
+	} else {
+		t.device.newest = t.older
+	}
+	t.older, t.newer = nil, nil
+}
+
+// exchangeFailures moves failures from the streams to a task that reports them, or
+// to the streams from a task that nobody waits for.
+func (t *task) exchangeFailures() {
+	for _, s := range t.streams {
+		switch {
+		case t.reports && s.failure.err != nil:
+			if t.failure.err == nil && (!t.skipsKnown || !s.failure.known()) {
+				t.failure = s.failure
+			}
+			s.failure = failure{}
+		case t.failure.err != nil && !t.waited && !t.delivered && s.failure.err == nil:
+			s.failure = t.failure
+		}
+	}
+}
+
+// release lets a task's waiter go once the mutex is free.
+func (e *Engine) release(t *task) {
+	t.waited, t.delivered = false, true
+	if m := t.failure.member; m != nil {
+		m.failureKnown = true
+	}
+	if t.parked {
+		e.parked--
+	}
+	t.nextToWake, e.released = e.released, t
+}
+
+// abandon releases the waiter of a task that has failed before its turn. The task
+// keeps its place, so that those behind it keep their order.
+func (e *Engine) abandon(t *task) {
+	if t.waited {
+		t.home, t.observes, t.reports = nil, false, false
+		e.release(t)
+	}
+}
+
+// taskQueue is a first-in, first-out list of tasks to start.
+type taskQueue struct{ head, tail *task }
+
+func (q *taskQueue) push(t *task) {
+	if q.head == nil {
+		q.head = t
+	} else {
+		q.tail.nextToStart = t
+	}
+	q.tail, t.nextToStart = t, nil
+}
+
+func (q *taskQueue) pop() *task {
+	t := q.head
+	if q.head = t.nextToStart; q.head == nil {
+		q.tail = nil
+	}
+	return t
+}

@@ -1,0 +1,124 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"runtime"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// A waiter spins, then yields, then sleeps. It counts, and never reads a clock, so
+// that testing/synctest sees it block.
+const (
+	spinPolls = 1500
+	// yieldBudget is shared by all ranks: one yield lets every other runnable one run.
+	yieldBudget = 2048
+	maxYields   = 256
+)
+
+// patience returns how long a waiter polls before it sleeps.
+func (e *Engine) patience() (spins, yields int) {
+	ranks := len(e.devices)
+	if ranks <= e.procs {
+		return spinPolls, maxYields
+	}
+	return 0, min(max(yieldBudget/ranks, 2), maxYields)
+}
+
+func (t *task) signal() {
+	if t.parked {
+		t.wake <- struct{}{}
+	} else {
+		t.done.Store(true)
+	}
+}
+
+// commitAndWait commits sibling tasks, unlocks, and returns when all are over. The
+// caller's goroutine runs the jobs that come its way: a hop to a worker costs more
+// than a small collective.
+func (e *Engine) commitAndWait(ctx context.Context, first *task) error {
+	e.commitAll(first)
+	jobs := e.unlockAndTake()
+	var err error
+	for t := first; t != nil; {
+		e.wait(ctx, t, &jobs)
+		if failed := t.failure.err; failed != nil && (err == nil || errors.Is(err, backend.ErrRemote) && !errors.Is(failed, backend.ErrRemote)) {
+			err = failed
+		}
+		over := t
+		if t = t.sibling; over.home != nil {
+			over.help.Store(nil)
+			over.done.Store(false)
+			over.home.giveBack(over)
+		}
+	}
+	jobs.handOver()
+	return withContext(ctx, err)
+}
+
+func (e *Engine) wait(ctx context.Context, t *task, jobs *jobQueue) {
+	for polls := 0; !t.done.Load(); polls++ {
+		if jobs.head == nil && t.help.Load() != nil {
+			if j := t.help.Swap(nil); j.join() {
+				jobs.append(j.work(ctx))
+				polls = 0
+			}
+		}
+		switch {
+		case jobs.head != nil:
+			if j := jobs.pop(); j.needsGoroutine() {
+				go j.lead()
+			} else {
+				j.begin()
+				jobs.append(j.work(ctx))
+			}
+			polls = 0
+		case polls < t.spins:
+		case polls < t.spins+t.yields || !e.park(ctx, t):
+			runtime.Gosched()
+		default:
+			return
+		}
+	}
+}
+
+// park sleeps until t is over. It reports false if t is over already, with done about to be set.
+func (e *Engine) park(ctx context.Context, t *task) bool {
+	e.mu.Lock()
+	if !t.waited {
+		e.unlock()
+		return false
+	}
+	if t.wake == nil {
+		t.wake = make(chan struct{}, 1)
+	}
+	t.parked = true
+	e.parked++
+	e.unlock()
+
+	select {
+	case <-t.wake:
+	case <-ctx.Done():
+		e.mu.Lock()
+		e.expire(t, ctx.Err())
+		e.unlock()
+		<-t.wake // at once, or when no job is inside the caller's buffers
+	}
+	return true
+}
+
+// withContext makes a failure wrap ctx.Err() too if ctx has ended, as when ranks
+// share a deadline and another noticed it first.
+func withContext(ctx context.Context, err error) error {
+	if err == nil || ctx.Err() == nil || errors.Is(err, ctx.Err()) {
+		return err
+	}
+	var both *backend.Error
+	if !errors.As(err, &both) {
+		return errors.Join(err, ctx.Err())
+	}
+	both = new(*both)
+	both.Cause = errors.Join(both.Cause, ctx.Err())
+	return both
+}

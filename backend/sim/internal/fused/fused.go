@@ -1,0 +1,62 @@
+// Package fused runs a call when all ranks share the process: it evaluates the
+// expression that each output ends up holding, a cache-sized tile at a time, so
+// that it reads each input once and writes each output once.
+package fused
+
+import (
+	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/internal/kernel"
+)
+
+const (
+	// tileBytes of a result stay in the first-level cache until every holder has them.
+	tileBytes = 8 << 10
+	// unitTraffic is about the bytes that one unit reads and writes: enough to hide
+	// the cost of claiming it, few enough to share the work and to stop promptly.
+	unitTraffic = 256 << 10
+	// uncachedTraffic is where a call outgrows a typical last-level cache.
+	uncachedTraffic = 48 << 20
+)
+
+// Work is a call cut into units that any goroutines may run, in any order.
+type Work struct {
+	// Units is the number of units, and Traffic about the bytes that all read and write.
+	Units, Traffic int
+
+	call      *plan.Call
+	scratch   *Scratch
+	uncached  bool
+	unitBytes int // of the vector, in a call with channels
+	slices    int // units for each receiver, in an exchange
+}
+
+// Prepare sets w to the work of a bound call.
+func (w *Work) Prepare(c *plan.Call, scratch *Scratch) {
+	*w = Work{call: c, scratch: scratch}
+	if len(c.Channels) == 0 {
+		w.prepareExchange()
+	} else {
+		w.prepareVector()
+	}
+}
+
+// Run does one unit.
+func (w *Work) Run(unit int) {
+	if len(w.call.Channels) == 0 {
+		w.runExchange(unit)
+	} else {
+		w.runVector(unit)
+	}
+}
+
+func (w *Work) store(dst, src []byte) {
+	switch {
+	case plan.SameStart(dst, src):
+	case w.uncached:
+		kernel.CopyUncached(dst, src)
+	default:
+		copy(dst, src)
+	}
+}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,0 +1,99 @@
+package match
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// line is the transfers from one rank to another, which match first in, first out.
+type line[T any] struct {
+	// The waiting calls are all Sends or all Recvs.
+	head, tail   *Call[T]
+	sends, recvs int
+}
+
+// lineKey finds a line from one of its ends.
+type lineKey int
+
+func keyOf(peer int, outgoing bool) lineKey {
+	if outgoing {
+		return lineKey(2*peer + 1)
+	}
+	return lineKey(2 * peer)
+}
+
+func (t *Table[T]) line(rank, peer int, outgoing bool) *line[T] {
+	l := t.ranks[rank].lines[keyOf(peer, outgoing)]
+	if l == nil {
+		l = new(line[T])
+		t.ranks[rank].attach(keyOf(peer, outgoing), l)
+		t.ranks[peer].attach(keyOf(rank, !outgoing), l)
+	}
+	return l
+}
+
+func (r *rankState[T]) attach(key lineKey, l *line[T]) {
+	if r.lines == nil {
+		r.lines = make(map[lineKey]*line[T])
+	}
+	r.lines[key] = l
+}
+
+func (t *Table[T]) postTransfer(c *Call[T]) Outcome[T] {
+	l := t.line(c.Rank, c.Peer, c.Kind == backend.Send)
+	posted := &l.recvs
+	if c.Kind == backend.Send {
+		posted = &l.sends
+	}
+	*posted++
+	c.Seq, c.round = *posted, nil
+	switch {
+	case t.ranks[c.Peer].gone:
+		return t.strand(c, c.Peer)
+	case l.head == nil || l.head.Kind == c.Kind:
+		t.push(l, c)
+		return Outcome[T]{}
+	}
+	send, recv := c, t.pop(l)
+	if c.Kind == backend.Recv {
+		send, recv = recv, send
+	}
+	t.pair = [2]*Call[T]{send, recv}
+	if send.Count != recv.Count || send.Count > 0 && send.Type != recv.Type {
+		return Outcome[T]{Verdict: Mismatched, Calls: t.pair[:]}
+	}
+	return Outcome[T]{Verdict: Matched, Calls: t.pair[:]}
+}
+
+func (t *Table[T]) push(l *line[T], c *Call[T]) {
+	if l.head == nil {
+		l.head = c
+	} else {
+		l.tail.next = c
+	}
+	l.tail, c.next = c, nil
+	t.ranks[c.Peer].awaitedBy++
+}
+
+func (t *Table[T]) pop(l *line[T]) *Call[T] {
+	c := l.head
+	if l.head = c.next; l.head == nil {
+		l.tail = nil
+	}
+	t.ranks[c.Peer].awaitedBy--
+	return c
+}
+
+func (t *Table[T]) leaveLines(rank int, stranded []*Call[T]) []*Call[T] {
+	lines := t.ranks[rank].lines
+	for _, key := range slices.Sorted(maps.Keys(lines)) {
+		for l := lines[key]; l.head != nil; {
+			if c := t.pop(l); c.Rank != rank {
+				stranded = append(stranded, c)
+			}
+		}
+	}
+	return stranded
+}

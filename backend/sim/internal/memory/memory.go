@@ -1,0 +1,61 @@
+// Package memory is the simulator's device memory, and the bookkeeping that finds
+// races and reads of unwritten bytes when work is queued. Except for Allocate,
+// nothing here is safe for concurrent use.
+package memory
+
+import (
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"unsafe"
+)
+
+const (
+	// alignment matches cudaMalloc's.
+	alignment = 256
+	// checkEvery is how many bytes may be allocated between looks at the machine's memory.
+	checkEvery = 32 << 20
+	// headroom is left for the rest of the process.
+	headroom = 128 << 20
+)
+
+var machine struct {
+	sync.Mutex
+	unchecked int
+}
+
+// Allocate returns size bytes of garbage. It refuses what the machine cannot hold,
+// since Go would end the process.
+func Allocate(size int) ([]byte, error) {
+	// The lock covers the fill: only touched pages count as used.
+	machine.Lock()
+	defer machine.Unlock()
+	if size < checkEvery-machine.unchecked {
+		machine.unchecked += size
+	} else if free := freeMemory(size); size > free {
+		return nil, fmt.Errorf("%d bytes are more than the %d that this machine has free", size, free)
+	} else {
+		machine.unchecked = 0
+	}
+	buf := make([]byte, size+alignment)
+	skip := int(-uintptr(unsafe.Pointer(&buf[0])) % alignment)
+	buf = buf[skip : skip+size : skip+size]
+	fillWithGarbage(buf)
+	return buf, nil
+}
+
+func freeMemory(wanted int) int {
+	total, free := machineMemory()
+	if wanted > free-headroom && wanted < total {
+		debug.FreeOSMemory() // freed buffers may still be waiting for the collector
+		_, free = machineMemory()
+	}
+	return max(free-headroom, 0)
+}
+
+// fillWithGarbage writes bytes that read as huge values, or NaN, in every type.
+func fillWithGarbage(buf []byte) {
+	for n := copy(buf, "\x7f\x7e\xf7\x7f\xfd\x7d\xfb\x7f"); n < len(buf); {
+		n += copy(buf[n:], buf[:min(n, 32<<10)])
+	}
+}

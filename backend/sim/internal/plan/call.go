@@ -1,0 +1,88 @@
+// Package plan binds a matched call to the schedules that compute it: it chooses
+// the algorithm, splits the bytes among channels, and places ranks on rings.
+// Both executors read the result.
+package plan
+
+import (
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/expr"
+	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/kernel"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// Buffers is one rank's memory for a call.
+type Buffers struct {
+	Send, Recv, Bias []byte
+	Scalar           uint64
+	Sends, Recvs     [][]byte
+}
+
+// Call is a call with the buffers of all who take part. A transfer has the kind
+// Send, and its sender and receiver as ranks 0 and 1.
+type Call struct {
+	Kind       backend.Kind
+	Type       dtype.Type
+	Op         dtype.Op
+	BlockBytes int // NCCL's count, in bytes
+	Root       int
+	Ranks      []*Buffers
+
+	// The rest is set by [Layout.Bind]. A call without channels is an exchange of
+	// the messages that Message returns.
+	Channels []Channel
+	Reducer  *kernel.Reducer // for data movement, one that copies
+	Divide   bool            // the sums need an integer Avg's division
+}
+
+// Algorithm is a schedule and, for the fused executor, its expressions.
+type Algorithm struct {
+	*schedule.Schedule
+	Program *expr.Program
+}
+
+// Channel is one algorithm's share of each block. The ranks of its schedule are
+// positions on the channel's ring.
+type Channel struct {
+	*Algorithm
+	From, To int // bytes of the block
+	ring     *ring
+	rotation int // puts the call's root at position 0
+}
+
+// Rank returns the rank at a position, which is below twice the number of ranks.
+func (c *Channel) Rank(position int) int { return int(c.ring.ranks[position+c.rotation]) }
+
+// Position returns a rank's position in a call without a root.
+func (c *Channel) Position(rank int) int { return int(c.ring.positions[rank]) }
+
+// Senders returns the range of ranks that have a message for a rank in an exchange.
+func (c *Call) Senders(to int) (first, end int) {
+	switch {
+	case c.Kind == backend.Send:
+		return 0, to
+	case c.Kind == backend.Scatter:
+		return c.Root, c.Root + 1
+	case c.Kind == backend.Gather && to != c.Root:
+		return 0, 0
+	}
+	return 0, len(c.Ranks)
+}
+
+// Message returns the ends of the message from one of Senders(to).
+func (c *Call) Message(from, to int) (dst, src []byte) {
+	dst, src = c.Ranks[to].Recv, c.Ranks[from].Send
+	if c.Kind == backend.AllToAllV {
+		return c.Ranks[to].Recvs[from], c.Ranks[from].Sends[to]
+	}
+	if c.Kind == backend.AllToAll || c.Kind == backend.Gather {
+		dst = dst[from*c.BlockBytes:][:c.BlockBytes]
+	}
+	if c.Kind == backend.AllToAll || c.Kind == backend.Scatter {
+		src = src[to*c.BlockBytes:][:c.BlockBytes]
+	}
+	return dst, src
+}
+
+// SameStart reports whether two slices begin at the same byte.
+func SameStart(a, b []byte) bool { return len(a) > 0 && len(b) > 0 && &a[0] == &b[0] }

@@ -1,0 +1,84 @@
+package plan
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// Choice is the set of algorithms that each collective may use. The zero Choice allows all.
+type Choice struct {
+	forbidden [schedule.AllGather + 1]algorithmSet
+}
+
+// algorithmSet has a bit for each of algorithmNames.
+type algorithmSet uint8
+
+const (
+	ringBit algorithmSet = 1 << iota
+	treeBit
+)
+
+// The simulator has the first two; NCCL_ALGO may name any.
+var algorithmNames = []string{"Ring", "Tree", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"}
+
+var collectiveNames = []string{"AllReduce", "Reduce", "ReduceScatter", "Broadcast", "AllGather"}
+
+// ParseChoice reads NCCL_ALGO's syntax, as parseList in NCCL 2.30.7's graph/tuning.cc
+// does: entries split by ";", each "[collective:][^]name,name". It also ignores spaces.
+func ParseChoice(text string) (Choice, error) {
+	var c Choice
+	for i, entry := range splitOn(text, ';') {
+		targets := c.forbidden[:]
+		if name, rest, named := strings.Cut(entry, ":"); named {
+			at, err := lookUp("collective", name, collectiveNames)
+			if err != nil {
+				return Choice{}, err
+			}
+			targets, entry = targets[at+1:at+2], rest
+		} else if i > 0 {
+			return Choice{}, fmt.Errorf("entry %q names no collective, which only the first may omit", entry)
+		}
+		entry, exclude := strings.CutPrefix(strings.TrimSpace(entry), "^")
+		var listed algorithmSet
+		for _, name := range splitOn(entry, ',') {
+			at, err := lookUp("algorithm", name, algorithmNames)
+			if err != nil {
+				return Choice{}, err
+			}
+			listed |= 1 << at
+		}
+		if !exclude {
+			listed = ^listed
+		}
+		for j := range targets {
+			targets[j] = listed
+		}
+	}
+	return c, nil
+}
+
+func splitOn(text string, separator rune) []string {
+	return slices.DeleteFunc(strings.Split(text, string(separator)), func(s string) bool { return strings.TrimSpace(s) == "" })
+}
+
+func lookUp(what, name string, names []string) (int, error) {
+	at := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, strings.TrimSpace(name)) })
+	if at < 0 {
+		return 0, fmt.Errorf("unknown %s %q, want one of %s", what, name, strings.Join(names, ", "))
+	}
+	return at, nil
+}
+
+// Tree reports whether a collective uses the tree. The ring wins where both are allowed,
+// so that a call's bits do not depend on its size.
+func (c Choice) Tree(collective schedule.Collective) bool {
+	return collective == schedule.AllReduce && c.forbidden[collective]&(ringBit|treeBit) == ringBit
+}
+
+// Allows reports whether the simulator has an algorithm left for a collective.
+func (c Choice) Allows(collective schedule.Collective) bool {
+	return c.forbidden[collective]&ringBit == 0 || c.Tree(collective)
+}

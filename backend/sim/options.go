@@ -1,0 +1,102 @@
+package sim
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/engine"
+	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// Options configures a simulator. The zero value is NCCL on sm90 with the ring
+// algorithm, the Simple protocol and one channel, and with every check on.
+type Options struct {
+	// Algorithm chooses algorithms in NCCL_ALGO's syntax, such as "allreduce:tree".
+	// The simulator has Ring for every collective and Tree for AllReduce, and takes
+	// Ring where both are allowed. As in NCCL, a plain "tree" leaves Broadcast nothing.
+	Algorithm string
+	// Channels is the most channels that share a call, up to 64. 0 means 1.
+	Channels int
+	// Rings lists the ranks in ring order, for channel c at Rings[c%len(Rings)]. Each
+	// is a permutation of 0 to its length. A smaller communicator skips the ranks that
+	// it lacks, and a larger one appends the rest. Empty means rank order.
+	Rings [][]int
+	// RanksPerNode groups consecutive ranks into the nodes that Tree joins. 0 puts
+	// all on one node, where NCCL's tree is a chain.
+	RanksPerNode int
+	// SplitMultiply rounds the product of Avg and PreMulSum before adding it, as
+	// NCCL's LL128 protocol mostly does. The default fuses the two.
+	SplitMultiply bool
+
+	// Stepped makes each rank walk its schedule and send messages over links. It
+	// gives the same bits as the default, which evaluates whole calls at once, but slowly.
+	Stepped bool
+
+	// RelaxDeviceOrder lets different communicators' launches on one device run in
+	// any order, as hardware often does but NCCL does not promise.
+	RelaxDeviceOrder bool
+	// AllowUnwrittenReads lets queued work read device memory that nothing wrote,
+	// such as padding. It reads garbage.
+	AllowUnwrittenReads bool
+}
+
+func (o *Options) settings() (engine.Settings, error) {
+	choice, err := plan.ParseChoice(o.Algorithm)
+	switch {
+	case err != nil:
+		return engine.Settings{}, fmt.Errorf("Options.Algorithm %q: %w", o.Algorithm, err)
+	case o.Channels < 0 || o.Channels > schedule.MaxChannels:
+		return engine.Settings{}, fmt.Errorf("Options.Channels is %d, want 0 to %d", o.Channels, schedule.MaxChannels)
+	case o.RanksPerNode < 0:
+		return engine.Settings{}, fmt.Errorf("Options.RanksPerNode is %d, want 0 or more", o.RanksPerNode)
+	case len(o.Rings) > schedule.MaxChannels:
+		return engine.Settings{}, fmt.Errorf("Options.Rings has %d rings, want at most %d", len(o.Rings), schedule.MaxChannels)
+	}
+	for i, ring := range o.Rings {
+		if err := checkRing(ring); err != nil {
+			return engine.Settings{}, fmt.Errorf("Options.Rings[%d]: %w", i, err)
+		}
+	}
+	return engine.Settings{
+		Planner: plan.Planner{
+			Choice: choice, Channels: max(o.Channels, 1), Rings: cloneRings(o.Rings), RanksPerNode: o.RanksPerNode,
+			Fused: !o.SplitMultiply, Derive: !o.Stepped,
+		},
+		Stepped: o.Stepped, RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads,
+	}, nil
+}
+
+func checkRing(ring []int) error {
+	seen := make([]bool, len(ring))
+	for _, rank := range ring {
+		switch {
+		case rank < 0 || rank >= len(ring):
+			return fmt.Errorf("rank %d is not one of the ring's %d (0 to %d)", rank, len(ring), len(ring)-1)
+		case seen[rank]:
+			return fmt.Errorf("rank %d appears twice", rank)
+		}
+		seen[rank] = true
+	}
+	return nil
+}
+
+func cloneRings(rings [][]int) [][]int {
+	var clone [][]int
+	for _, ring := range rings {
+		clone = append(clone, slices.Clone(ring))
+	}
+	return clone
+}
+
+func arithmeticOf(s *engine.Settings) backend.Arithmetic {
+	p := &s.Planner
+	a := backend.Arithmetic{Multiply: backend.MultiplySplit, Order: &backend.Order{
+		Tree: p.Choice.Tree(schedule.AllReduce), Channels: p.Channels, Rings: cloneRings(p.Rings), RanksPerNode: p.RanksPerNode,
+	}}
+	if p.Fused {
+		a.Multiply = backend.MultiplyFused
+	}
+	return a
+}

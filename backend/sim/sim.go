@@ -1,0 +1,92 @@
+// Package sim is the backend that needs nothing but Go: ranks are goroutines, and
+// results have the bits that NCCL's ring and tree give on sm90.
+//
+// It is as strict as NCCL's contract, not as lenient as the hardware. A Send waits
+// for its Recv, a device runs its communication launches in issue order, and device
+// memory starts as garbage. Where NCCL would hang or corrupt data, it returns an
+// error that names the cause.
+package sim
+
+import (
+	"context"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/engine"
+	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// ncclVersion is the release whose behaviour the simulator follows.
+const ncclVersion = 23007
+
+// Backend is a simulator with 16,384 devices. Pass it to package coll. It holds no
+// goroutine while idle, needs no closing, and may be shared by parallel tests.
+type Backend struct {
+	engine     *engine.Engine
+	arithmetic backend.Arithmetic
+	err        error // in the options
+}
+
+var _ backend.Backend = (*Backend)(nil)
+
+// New returns a simulator. A nil opts is the defaults. A mistake in opts is an
+// ErrInvalidArgument from the first use.
+func New(opts *Options) *Backend {
+	if opts == nil {
+		opts = new(Options)
+	}
+	settings, err := opts.settings()
+	if err != nil {
+		return &Backend{err: &backend.Error{Class: backend.ErrInvalidArgument, Call: "sim.New", Rank: -1, Detail: err.Error()}}
+	}
+	return &Backend{engine: engine.New(settings), arithmetic: arithmeticOf(&settings)}
+}
+
+// usable returns why b cannot be used, or nil.
+func (b *Backend) usable() error {
+	switch {
+	case b != nil && b.engine != nil:
+		return nil
+	case b != nil && b.err != nil:
+		return b.err
+	}
+	return &backend.Error{Class: backend.ErrInvalidArgument, Call: "sim.Backend", Rank: -1, Detail: "the backend was not made by sim.New"}
+}
+
+// Info implements [backend.Backend].
+func (b *Backend) Info() backend.Info {
+	info := backend.Info{
+		Name: "sim", Instance: b, Version: ncclVersion, Devices: schedule.MaxRanks, Reduces: dtype.Types(),
+		Features: backend.FeatureBias | backend.FeatureDiagnosis,
+	}
+	if b.usable() == nil {
+		info.Arithmetic = b.arithmetic
+	}
+	return info
+}
+
+// OpenDevice implements [backend.Backend].
+func (b *Backend) OpenDevice(req backend.DeviceRequest) (backend.Device, error) {
+	if err := b.usable(); err != nil {
+		return nil, err
+	}
+	return b.engine.OpenDevice(req), nil
+}
+
+// NewID implements [backend.Backend]. The ID is valid for this Backend only.
+func (b *Backend) NewID() (backend.ID, error) {
+	if err := b.usable(); err != nil {
+		return backend.ID{}, err
+	}
+	return b.engine.NewID(), nil
+}
+
+// Connect implements [backend.Backend].
+func (b *Backend) Connect(ctx context.Context, joins []backend.Join) ([]backend.Conn, error) {
+	return b.engine.Connect(ctx, joins)
+}
+
+// Launch implements [backend.Backend].
+func (b *Backend) Launch(ctx context.Context, l *backend.Launch) error {
+	return b.engine.Launch(ctx, l)
+}

@@ -1,0 +1,26 @@
+// Package transport carries messages between ranks, in order. It knows no collective.
+package transport
+
+import (
+	"context"
+	"errors"
+)
+
+// ErrClosed is the error of a Send on a closed link, and of a Recv on one that has
+// no message left.
+var ErrClosed = errors.New("transport: the link is closed")
+
+// A Link carries messages one way, whole and in order, and holds a bounded number
+// of them. One goroutine may send while another receives.
+type Link interface {
+	// Send queues a copy of message, which may be empty. It waits while the link is full.
+	Send(ctx context.Context, message []byte) error
+
+	// Recv waits for the next message, copies it to buf and returns its length. A
+	// message longer than buf is an error that wraps [io.ErrShortBuffer], and stays
+	// in the link.
+	Recv(ctx context.Context, buf []byte) (int, error)
+
+	// Close ends the waits at both ends. It is safe to repeat.
+	Close() error
+}
