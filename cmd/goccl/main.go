@@ -47,7 +47,10 @@ The exit status is 0 if all is well, 1 if a check failed, and 2 for any other er
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	})
-	commands := []*cobra.Command{}
+	commands := []*cobra.Command{
+		newBenchCommand(),
+		newConformCommand(),
+	}
 	root.AddCommand(commands...)
 	return root
 }

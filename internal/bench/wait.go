@@ -1,0 +1,85 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// barrier is where the workers meet. It is the host's, so it leaves the backend alone.
+type barrier struct {
+	mu               sync.Mutex
+	released         sync.Cond
+	parties, waiting int
+	round            int
+	partial, total   int
+	abandoned        error
+}
+
+func newBarrier(parties int) *barrier {
+	b := &barrier{parties: parties}
+	b.released.L = &b.mu
+	return b
+}
+
+// sum waits for all parties and returns the sum of their values.
+func (b *barrier) sum(value int) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	round := b.round
+	b.partial += value
+	if b.waiting++; b.waiting == b.parties {
+		b.round, b.waiting, b.total, b.partial = round+1, 0, b.partial, 0
+		b.released.Broadcast()
+	}
+	for b.round == round && b.abandoned == nil {
+		b.released.Wait()
+	}
+	return b.total, b.abandoned
+}
+
+func (b *barrier) wait() error {
+	_, err := b.sum(0)
+	return err
+}
+
+// abandon fails all waits, now and later, with err.
+func (b *barrier) abandon(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.abandoned = err
+	b.released.Broadcast()
+}
+
+// watch stops the run if a worker stays in one wait for longer than the timeout.
+// A deadline on each wait would allocate in the timed loop.
+func (r *run) watch(ctx context.Context, stop context.CancelCauseFunc) {
+	const ticksPerTimeout = 10
+	ticker := time.NewTicker(time.Duration(r.Timeout) * time.Second / ticksPerTimeout)
+	defer ticker.Stop()
+	seen := make([]struct{ edges, ticks uint64 }, len(r.workers))
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+		}
+		for t, w := range r.workers {
+			last := &seen[t]
+			if edges := w.waitEdges.Load(); edges != last.edges || edges%2 == 0 {
+				last.edges, last.ticks = edges, 0
+			} else if last.ticks++; last.ticks >= ticksPerTimeout {
+				stop(fmt.Errorf("timeout: rank %d waited for over %d s (-T)", t*r.GPUs, r.Timeout))
+				return
+			}
+		}
+	}
+}
+
+// markWait is called on entering and on leaving each wait for the backend.
+func (w *worker) markWait() {
+	if w.Timeout > 0 {
+		w.waitEdges.Add(1)
+	}
+}
