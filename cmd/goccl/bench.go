@@ -26,7 +26,7 @@ func newBenchCommand() *cobra.Command {
 COLLECTIVE is one of these, with or without the suffix _perf:
   ` + strings.Join(bench.Collectives(), " ") + `
 
-There are -t times -g ranks. Blocking calls (-z 2) are the fastest.`,
+There are -t times -g ranks. The simulator is tuned for blocking calls: -z 2.`,
 		Example: `  goccl bench all_reduce -b 8 -e 16M -f 2 -t 8 -z 2      # 8 ranks, a goroutine each
   goccl bench all_gather -b 1K -e 1M -f 4 -g 4           # 4 ranks from one goroutine
   goccl bench reduce -b 64K -e 64K -t 3 -d all -o all    # every type and operator

@@ -52,7 +52,19 @@ The exit status is 0 if all is well, 1 if a check failed, and 2 for any other er
 		newConformCommand(),
 	}
 	root.AddCommand(commands...)
+	refuseUnknownHelpTopics(root)
 	return root
+}
+
+// refuseUnknownHelpTopics makes them bad usage; cobra would exit with status 0.
+func refuseUnknownHelpTopics(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
+	}
 }
 
 // execute runs a command line and returns its exit status.
