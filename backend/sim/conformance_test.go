@@ -1,0 +1,31 @@
+package sim_test
+
+import (
+	"testing"
+
+	"github.com/goccl/goccl/backend/sim"
+	"github.com/goccl/goccl/coll/conformance"
+)
+
+func TestConformance(t *testing.T) {
+	const tree = "allreduce:tree"
+	rings := [][]int{{0, 1, 2, 3}, {3, 2, 1, 0}, {1, 3, 0, 2}}
+	// The cases that depend on the order of a reduction.
+	const orders = "^(field|groups|vectors|rounding)|^channels/.*Reduce"
+	for seed, tt := range []struct {
+		name    string
+		options sim.Options
+		filter  string
+	}{
+		{"default", sim.Options{}, ""},
+		{"stepped", sim.Options{Stepped: true}, ""},
+		{"rings", sim.Options{Channels: 4, Rings: rings}, orders},
+		{"tree", sim.Options{Algorithm: tree, Channels: 2, RanksPerNode: 1, SplitMultiply: true}, orders},
+		{"stepped tree", sim.Options{Algorithm: tree, Channels: 3, RanksPerNode: 2, Stepped: true}, orders},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			conformance.Test(t, sim.New(&tt.options), &conformance.Options{Quick: true, Filter: tt.filter, Seed: uint64(seed)})
+		})
+	}
+}

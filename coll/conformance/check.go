@@ -1,0 +1,228 @@
+package conformance
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// route is where a call's buffers are and how it is issued.
+type route uint8
+
+const (
+	hostDo route = iota
+	deviceEnqueue
+	deviceDo
+	// byRank gives neighbouring ranks different routes, with only some in place.
+	byRank
+)
+
+// A style is a way to make a call that does not change its result.
+type style struct {
+	route     route
+	inPlace   bool // where the call has such a form
+	unaligned bool
+}
+
+func (s style) String() string {
+	text := [...]string{hostDo: "Host buffers, Do", deviceEnqueue: "device buffers, Enqueue", deviceDo: "device buffers, Do"}[s.route]
+	if s.inPlace {
+		text += ", in place"
+	}
+	if s.unaligned {
+		text += ", unaligned"
+	}
+	return text
+}
+
+// styleNumber counts through all styles. Any two in a row differ in alignment.
+func styleNumber(n int) style {
+	return style{unaligned: n%2 == 1, inPlace: n/2%2 == 1, route: route(n / 4 % 4)}
+}
+
+const styleCount = 16
+
+// anyStyle draws the same style on all ranks.
+func (r *rank) anyStyle() style { return styleNumber(r.common.IntN(styleCount)) }
+
+// checkEachStyle checks the group in place and not, on Host and device buffers,
+// and in one rarer style. Half of those are unaligned.
+func (r *rank) checkEachStyle(group ...part) error {
+	odd := r.common.IntN(2) == 1
+	rarer := r.anyStyle()
+	rarer.route |= deviceDo
+	for _, how := range []style{{hostDo, false, odd}, {hostDo, true, !odd}, {deviceEnqueue, false, !odd}, {deviceEnqueue, true, odd}, rarer} {
+		if err := r.check(how, group...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// check makes the calls as one group, and compares every byte of their buffers,
+// and of the guards around those, with what it should be.
+func (r *rank) check(how style, group ...part) error {
+	if how.route == byRank {
+		how.route, how.inPlace = route(r.id%3), how.inPlace == (r.id%2 == 0)
+	}
+	r.arena.reset(r.own, how)
+	placed := make([]placement, len(group))
+	for i := range group {
+		placed[i] = r.place(&group[i], how)
+	}
+	culprit, err := &group[0], r.issue(how, placed)
+	if err == nil {
+		if culprit, err = r.arena.verify(); err == nil {
+			return nil
+		}
+	}
+	if len(group) > 1 {
+		return fmt.Errorf("%v (%v, in a group of %d): %w", culprit, how, len(group), err)
+	}
+	return fmt.Errorf("%v (%v): %w", culprit, how, err)
+}
+
+// issue runs the calls and leaves the outcome in the arena's image.
+func (r *rank) issue(how style, placed []placement) (err error) {
+	image := coll.Host(r.arena.paint())
+	if how.route == hostDo {
+		return r.comm.Do(r.ctx, callsOn(image, placed)...)
+	}
+	stream := r.comm.Stream()
+	if how.route == deviceEnqueue {
+		if stream, err = r.secondStream(); err != nil {
+			return err
+		}
+	}
+	memory, err := r.arena.deviceMemory(r.comm.Device())
+	if err != nil {
+		return err
+	}
+	if err := stream.Copy(r.ctx, memory, image); err != nil {
+		return err
+	}
+	if how.route == deviceEnqueue {
+		err = r.comm.Enqueue(r.ctx, stream, callsOn(memory, placed)...)
+	} else {
+		err = r.comm.Do(r.ctx, callsOn(memory, placed)...)
+	}
+	if err != nil {
+		return err
+	}
+	return stream.Copy(r.ctx, image, memory)
+}
+
+// placement is where a part's buffers are in the arena.
+type placement struct {
+	*part
+	sendAt, recvAt, biasAt, scalarAt span
+	sendsAt, recvsAt                 []span
+}
+
+func (r *rank) place(p *part, how style) placement {
+	a, at := &r.arena, placement{part: p}
+	inPlace := how.inPlace && p.kind != backend.AllToAll
+	switch {
+	case p.kind == backend.AllToAllV:
+		for peer := range p.sends {
+			at.sendsAt = append(at.sendsAt, a.add(region{part: p, name: fmt.Sprintf("send[%d]", peer), input: p.sends[peer]}))
+			at.recvsAt = append(at.recvsAt, a.add(region{part: p, name: fmt.Sprintf("recv[%d]", peer), want: p.wants[peer]}))
+		}
+	case inPlace && len(p.send) > 0 && len(p.want) > 0:
+		both := region{part: p, name: "recv", input: p.send, want: p.want}
+		if len(p.send) < len(p.want) {
+			both.inputAt = r.id * len(p.send)
+		} else if len(p.want) < len(p.send) {
+			both.wantAt = r.id * len(p.want)
+		}
+		whole := a.add(both)
+		at.sendAt, at.recvAt = span{whole.offset + both.inputAt, len(p.send)}, span{whole.offset + both.wantAt, len(p.want)}
+	default:
+		at.sendAt = a.add(region{part: p, name: "send", input: p.send})
+		at.recvAt = a.add(region{part: p, name: "recv", want: p.want})
+		if p.kind.Rooted() && r.id != p.peer && how.route != deviceDo {
+			r.placeUnused(&at, inPlace)
+		}
+	}
+	if p.kind == backend.AllReduceWithBias {
+		at.biasAt = a.add(region{part: p, name: "bias", input: p.bias})
+	}
+	if p.op == dtype.PreMulSum && how.route == deviceEnqueue {
+		at.scalarAt = a.add(region{part: p, name: "the scalar", input: element(p.typ, p.scalar)})
+	}
+	return at
+}
+
+// placeUnused passes a buffer where only the root needs one.
+func (r *rank) placeUnused(at *placement, inPlace bool) {
+	unused, used, contents := &at.recvAt, at.sendAt, at.send
+	if len(at.send) == 0 {
+		unused, used, contents = &at.sendAt, at.recvAt, at.want
+	}
+	if *unused = used; !inPlace {
+		decoy := make([]byte, len(contents))
+		invert(decoy, contents)
+		*unused = r.arena.add(region{part: at.part, name: "the buffer that only the root uses", input: decoy})
+	}
+}
+
+func callsOn(memory coll.Buffer, placed []placement) []coll.Call {
+	calls := make([]coll.Call, len(placed))
+	for i := range placed {
+		calls[i] = placed[i].callOn(memory)
+	}
+	return calls
+}
+
+func (p *placement) callOn(memory coll.Buffer) coll.Call {
+	view := func(s span) coll.Buffer {
+		if s == (span{}) {
+			return coll.Buffer{}
+		}
+		return memory.Slice(s.offset, s.offset+s.size).As(p.typ)
+	}
+	send, recv, op := view(p.sendAt), view(p.recvAt), builtinOps[p.op]
+	if p.scalarAt.size > 0 {
+		op = coll.PreMulSum(view(p.scalarAt))
+	} else if p.op == dtype.PreMulSum {
+		op = coll.PreMulSum(hostAs(p.typ, element(p.typ, p.scalar)))
+	}
+	switch p.kind {
+	case backend.AllReduce:
+		return coll.AllReduce(send, recv, op)
+	case backend.AllReduceWithBias:
+		return coll.AllReduceWithBias(send, recv, view(p.biasAt), op)
+	case backend.Reduce:
+		return coll.Reduce(send, recv, op, p.peer)
+	case backend.ReduceScatter:
+		return coll.ReduceScatter(send, recv, op)
+	case backend.Broadcast:
+		return coll.Broadcast(send, recv, p.peer)
+	case backend.AllGather:
+		return coll.AllGather(send, recv)
+	case backend.Gather:
+		return coll.Gather(send, recv, p.peer)
+	case backend.Scatter:
+		return coll.Scatter(send, recv, p.peer)
+	case backend.AllToAll:
+		return coll.AllToAll(send, recv)
+	case backend.Send:
+		return coll.Send(send, p.peer)
+	case backend.Recv:
+		return coll.Recv(recv, p.peer)
+	default:
+		var sends, recvs []coll.Buffer
+		for peer := range p.sendsAt {
+			sends, recvs = append(sends, view(p.sendsAt[peer])), append(recvs, view(p.recvsAt[peer]))
+		}
+		return coll.AllToAllV(sends, recvs)
+	}
+}
+
+var builtinOps = [dtype.PreMulSum + 1]coll.Op{
+	dtype.Sum: coll.Sum, dtype.Prod: coll.Prod, dtype.Max: coll.Max, dtype.Min: coll.Min, dtype.Avg: coll.Avg,
+}
+
+func hostAs(t dtype.Type, elements []byte) coll.Buffer { return coll.Host(elements).As(t) }

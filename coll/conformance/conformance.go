@@ -1,0 +1,203 @@
+// Package conformance checks that a [coll.Backend] behaves as NCCL and package
+// coll say it must, and as its own Info declares. docs/conformance.md lists the cases.
+//
+// No expected value comes from a backend. Each is exact in any order of reduction,
+// a known answer, or worked out by a naive model of the order that the backend declares.
+package conformance
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/coll"
+)
+
+// DefaultTimeout is the deadline of a case if [Options] gives none.
+const DefaultTimeout = time.Minute
+
+// Options selects cases and says how to run them. A nil *Options is the defaults.
+type Options struct {
+	// Filter is a regular expression that selects the cases whose names it matches.
+	Filter string
+	// Quick selects a sample of the cases, which still has every call, type and operator.
+	Quick bool
+	// MaxRanks skips the cases that need more ranks; 0 is no limit.
+	MaxRanks int
+	// Seed chooses the data. A case's name and the seed fix all that it does.
+	Seed uint64
+	// Timeout is the deadline of each case; 0 is DefaultTimeout.
+	Timeout time.Duration
+	// Progress, if set, is called after each case, on the goroutine that called Run.
+	Progress func(done, total int, last Result)
+
+	// Start, if set, replaces [coll.Run] as the way to run a case: it must call rank
+	// once for each rank of a new communicator of the given size, and release what
+	// they leave behind. Ranks share no memory, so each may be in a process of its
+	// own that runs the suite with equal options. The backend's device count is
+	// then no limit on the ranks.
+	Start func(ctx context.Context, name string, size int, rank func(context.Context, *coll.Comm) error) error
+}
+
+// TB is the part of testing.TB that [Test] uses.
+type TB interface {
+	Context() context.Context
+	Errorf(format string, args ...any)
+	Helper()
+	Logf(format string, args ...any)
+}
+
+// Test runs the suite within a Go test. It fails the test if a case fails or none
+// passes, and otherwise logs what was skipped.
+func Test(t TB, b coll.Backend, opts *Options) {
+	t.Helper()
+	report, err := Run(t.Context(), b, opts)
+	switch {
+	case err != nil:
+		t.Errorf("%v", err)
+	case report.Err() != nil:
+		t.Errorf("%v\n%v", report.Err(), report)
+	default:
+		t.Logf("%v", report)
+	}
+}
+
+// maxOverruns is how many cases may miss their deadline before the rest are skipped.
+const maxOverruns = 3
+
+// Run runs the selected cases on b, one at a time. Failed cases are in the report;
+// the error is for bad options, a filter that matches nothing, or the end of ctx,
+// in which case the report holds the cases that finished.
+func Run(ctx context.Context, b coll.Backend, opts *Options) (*Report, error) {
+	if ctx == nil || b == nil {
+		return nil, errors.New("conformance: the context or the backend is nil")
+	}
+	s, err := newSuite(b, *cmp.Or(opts, &Options{}))
+	if err != nil {
+		return nil, fmt.Errorf("conformance: %w", err)
+	}
+	report := &Report{Backend: s.info.Name, Version: s.info.Version, Seed: s.Seed}
+	began := time.Now()
+	for _, c := range s.cases {
+		result := s.outcome(ctx, c)
+		if ctx.Err() != nil {
+			return report, fmt.Errorf("conformance: stopped in %s: %w", c.name, ctx.Err())
+		}
+		report.add(result)
+		report.Elapsed = time.Since(began)
+		if s.Progress != nil {
+			s.Progress(len(report.Results), len(s.cases), result)
+		}
+	}
+	return report, nil
+}
+
+// suite is one run.
+type suite struct {
+	Options
+	plan
+	devices  int // that limit the ranks; 0 if none do
+	overruns int
+}
+
+func newSuite(b coll.Backend, opts Options) (*suite, error) {
+	filter, err := regexp.Compile(opts.Filter)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("filter %q: %w", opts.Filter, err)
+	case opts.MaxRanks < 0:
+		return nil, fmt.Errorf("the most ranks is %d, want 1 or more, or 0 for no limit", opts.MaxRanks)
+	case opts.Timeout < 0:
+		return nil, fmt.Errorf("the timeout is %v, want more than 0", opts.Timeout)
+	}
+	s := &suite{Options: opts, plan: plan{info: b.Info()}}
+	s.Timeout = cmp.Or(s.Timeout, DefaultTimeout)
+	s.widest = min(cmp.Or(s.MaxRanks, sweptRanks), sweptRanks)
+	if s.Start == nil {
+		if s.devices = s.info.Devices; s.devices < 1 {
+			return nil, fmt.Errorf("backend %s has %d devices", s.info.Name, s.devices)
+		}
+		s.widest = min(s.widest, s.devices)
+		s.Start = func(ctx context.Context, _ string, size int, rank func(context.Context, *coll.Comm) error) error {
+			return coll.Run(ctx, b, size, nil, rank)
+		}
+	}
+	if err := s.fill(); err != nil {
+		return nil, err
+	}
+	s.cases = slices.DeleteFunc(s.cases, func(c testCase) bool { return !filter.MatchString(c.name) })
+	matched := len(s.cases)
+	s.cases = slices.DeleteFunc(s.cases, func(c testCase) bool { return s.Quick && c.slow })
+	switch {
+	case matched == 0:
+		return nil, fmt.Errorf("filter %q matches no case; names look like calls/AllReduce/float32/Sum/ranks=4", s.Filter)
+	case len(s.cases) == 0:
+		return nil, fmt.Errorf("filter %q matches no quick case, but %d of the full suite", s.Filter, matched)
+	}
+	return s, nil
+}
+
+func (s *suite) outcome(ctx context.Context, c testCase) Result {
+	if reason := s.whySkip(c); reason != "" {
+		return Result{Name: c.name, Ranks: c.ranks, Status: Skipped, Reason: reason}
+	}
+	began := time.Now()
+	err := s.runWithDeadline(ctx, c)
+	result := Result{Name: c.name, Ranks: c.ranks, Status: Passed, Elapsed: time.Since(began)}
+	if err != nil {
+		result.Status, result.Reason = Failed, err.Error()
+	}
+	return result
+}
+
+func (s *suite) whySkip(c testCase) string {
+	switch {
+	case c.skip != "":
+		return c.skip
+	case s.devices > 0 && c.ranks > s.devices:
+		return fmt.Sprintf("needs more devices than the backend's %d", s.devices)
+	case s.MaxRanks > 0 && c.ranks > s.MaxRanks:
+		return fmt.Sprintf("needs more ranks than the limit of %d", s.MaxRanks)
+	case s.overruns >= maxOverruns:
+		return fmt.Sprintf("not run after %d cases missed their deadline", maxOverruns)
+	}
+	return ""
+}
+
+// runWithDeadline returns even if the backend ignores its context, in which case
+// it leaves the case's goroutines behind.
+func (s *suite) runWithDeadline(ctx context.Context, c testCase) error {
+	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
+	defer cancel()
+	done := make(chan error, 1)
+	go func() {
+		defer func() {
+			if value := recover(); value != nil {
+				done <- fmt.Errorf("panic while starting or ending the ranks: %v", value)
+			}
+		}()
+		done <- s.Start(ctx, c.name, c.ranks, func(ctx context.Context, comm *coll.Comm) error {
+			return c.runRank(ctx, comm, s.Seed)
+		})
+	}()
+	var err error
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		grace := min(s.Timeout, 2*time.Second)
+		select {
+		case err = <-done:
+		case <-time.After(grace):
+			err = fmt.Errorf("the ranks had not returned %v after their context ended", grace)
+		}
+	}
+	if err != nil && ctx.Err() != nil {
+		s.overruns++
+		return fmt.Errorf("missed the deadline of %v: %w", s.Timeout, err)
+	}
+	return err
+}

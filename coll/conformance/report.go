@@ -1,0 +1,103 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Status is the outcome of a case.
+type Status string
+
+// The outcomes.
+const (
+	Passed  Status = "passed"
+	Failed  Status = "failed"
+	Skipped Status = "skipped"
+)
+
+// Result is the outcome of one case.
+type Result struct {
+	Name    string        `json:"name"`
+	Ranks   int           `json:"ranks"`
+	Status  Status        `json:"status"`
+	Reason  string        `json:"reason,omitempty"` // why it failed or was skipped
+	Elapsed time.Duration `json:"elapsed_ns"`
+}
+
+// Report is the outcome of a run. It marshals as JSON, and prints as text.
+type Report struct {
+	Backend string        `json:"backend"`
+	Version int           `json:"version"` // as in the backend's Info
+	Seed    uint64        `json:"seed"`
+	Passed  int           `json:"passed"`
+	Failed  int           `json:"failed"`
+	Skipped int           `json:"skipped"`
+	Elapsed time.Duration `json:"elapsed_ns"`
+	Results []Result      `json:"results"` // in the order run
+}
+
+func (r *Report) add(result Result) {
+	r.Results = append(r.Results, result)
+	switch result.Status {
+	case Passed:
+		r.Passed++
+	case Failed:
+		r.Failed++
+	case Skipped:
+		r.Skipped++
+	}
+}
+
+// Err returns an error if a case failed, or if none passed.
+func (r *Report) Err() error {
+	switch {
+	case r.Failed > 0:
+		return fmt.Errorf("conformance: %d of %d cases failed", r.Failed, len(r.Results))
+	case r.Passed == 0:
+		return errors.New("conformance: every case was skipped, so nothing was checked")
+	}
+	return nil
+}
+
+// shownFailures bounds the text, since one fault can fail thousands of cases.
+const shownFailures = 20
+
+// String gives the first failures, the number of cases skipped for each reason,
+// and the totals.
+func (r *Report) String() string {
+	var (
+		text     strings.Builder
+		failures int
+		reasons  []string
+		skipped  = make(map[string][]string)
+	)
+	for _, result := range r.Results {
+		switch result.Status {
+		case Failed:
+			if failures++; failures <= shownFailures {
+				fmt.Fprintf(&text, "FAIL %s\n    %s\n", result.Name, strings.ReplaceAll(result.Reason, "\n", "\n    "))
+			}
+		case Skipped:
+			if skipped[result.Reason] == nil {
+				reasons = append(reasons, result.Reason)
+			}
+			skipped[result.Reason] = append(skipped[result.Reason], result.Name)
+		case Passed:
+		}
+	}
+	if failures > shownFailures {
+		fmt.Fprintf(&text, "FAIL %d more\n", failures-shownFailures)
+	}
+	for _, reason := range reasons {
+		which := skipped[reason][0]
+		if more := len(skipped[reason]) - 1; more > 0 {
+			which += fmt.Sprintf(" and %d more", more)
+		}
+		fmt.Fprintf(&text, "SKIP %s\n    %s\n", which, reason)
+	}
+	fmt.Fprintf(&text, "backend %s, seed %d: %d passed, %d failed, %d skipped in %v",
+		r.Backend, r.Seed, r.Passed, r.Failed, r.Skipped, r.Elapsed.Round(time.Millisecond))
+	return text.String()
+}
