@@ -10,7 +10,10 @@
 // and optional interfaces.
 package backend
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // A Backend opens devices, connects them, and runs work on them.
 type Backend interface {
@@ -50,7 +53,16 @@ type Device interface {
 	// Alloc returns memory with undefined contents.
 	Alloc(req AllocRequest) (Memory, error)
 
+	// BorrowMemory returns memory that holds size bytes at an address, which another
+	// library owns, and their offset in it. Its Free is never called.
+	BorrowMemory(address uintptr, size int) (m Memory, offset int, err error)
+
 	NewStream(req StreamRequest) (Stream, error)
+
+	// BorrowStream returns a stream that another library owns. Its Close is never called.
+	BorrowStream(handle uintptr) (Stream, error)
+
+	NewEvent() (Event, error)
 
 	// Sync is [Stream.Sync] for all of the handle's streams, closed ones included. It
 	// leaves out the failures of a connection whose user knows that it has failed.
@@ -63,9 +75,20 @@ type Device interface {
 
 // AllocRequest describes memory to allocate.
 type AllocRequest struct {
+	Kind MemoryKind
 	Size int // in bytes; may be 0
 	Site Site
 }
+
+// MemoryKind is a sort of allocation.
+type MemoryKind uint8
+
+// The kinds of memory.
+const (
+	DeviceMemory MemoryKind = iota
+	WindowMemory            // from ncclMemAlloc, so that it can back a window
+	PinnedMemory            // host memory that queued work may use
+)
 
 // StreamRequest describes a stream to make.
 type StreamRequest struct {
@@ -76,6 +99,13 @@ type StreamRequest struct {
 
 // Memory is one allocation, which every handle on its device can use.
 type Memory interface {
+	// Address returns the address of the first byte. No two allocations overlap,
+	// nor an allocation and Go memory, unless they are the same bytes.
+	Address() uintptr
+
+	// Host returns the bytes of pinned memory, and nil for other kinds.
+	Host() []byte
+
 	// Free releases the memory. It fails with ErrInvalidUsage, and changes
 	// nothing, while queued work may still use it.
 	Free() error
@@ -83,6 +113,9 @@ type Memory interface {
 
 // A Stream runs its work in order.
 type Stream interface {
+	// Handle returns what other libraries know the stream by.
+	Handle() uintptr
+
 	// Sync waits for the work queued so far, and returns the first failure since
 	// the last one that it reported. If ctx ends, the work goes on.
 	Sync(ctx context.Context, site Site) error
@@ -91,10 +124,29 @@ type Stream interface {
 	Close() error
 }
 
+// An Event marks the place in a stream where it was last recorded.
+type Event interface {
+	// Sync waits until the stream has reached that place. If ctx ends, the work goes on.
+	Sync(ctx context.Context, site Site) error
+
+	// Done reports whether the stream has reached it. An event never recorded is done.
+	Done() (bool, error)
+
+	// Since returns the time from start to the event. Both were recorded and are done.
+	Since(start Event) (time.Duration, error)
+
+	// Close releases the event. Queued work that refers to it is not affected.
+	Close() error
+}
+
 // Join is one rank's request to enter a communicator.
 type Join struct {
-	Device     Device
-	ID         ID
+	Device Device
+	// IDs holds one ID, or with FeatureScalableInit up to Size of them. The Joins
+	// of one Connect have the same.
+	IDs []ID
+	// Grow marks a newcomer to a communicator that grows; see [Resizer].
+	Grow       bool
 	Rank, Size int
 	Config     Config
 	Site       Site

@@ -1,6 +1,10 @@
 package backend
 
-import "github.com/goccl/goccl/coll/dtype"
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/coll/dtype"
+)
 
 // Info describes a backend.
 type Info struct {
@@ -8,16 +12,22 @@ type Info struct {
 	// Instance is a pointer that is equal for two backends exactly when they can
 	// use each other's handles, as a wrapper and the backend inside it can.
 	Instance any
-	// Version is the NCCL release that the backend is, or behaves like, as
-	// major*10000 + minor*100 + patch.
-	Version int
+	// Version is the NCCL release that the backend is, or behaves like.
+	Version Version
 	// Devices is the number of devices; their ordinals start at 0.
 	Devices int
 	// Reduces lists the types that can be reduced. Every type can be moved.
 	Reduces    []dtype.Type
 	Features   Feature
 	Arithmetic Arithmetic
+	Params     ParamStore
 }
+
+// Version is an NCCL release, as major*10000 + minor*100 + patch.
+type Version int
+
+// String returns the version as "2.30.7".
+func (v Version) String() string { return fmt.Sprintf("%d.%d.%d", v/10000, v/100%100, v%100) }
 
 // Feature is a set of optional abilities. Using one that a backend lacks is an
 // error that matches [errors.ErrUnsupported].
@@ -30,6 +40,25 @@ const (
 	// FeatureDiagnosis is the promise that misuse across ranks and streams is an
 	// error, where NCCL would hang or corrupt data.
 	FeatureDiagnosis
+	// FeatureGoKernels is running [Kernel.Go]; without it a kernel needs [Kernel.GPU].
+	FeatureGoKernels
+	// FeatureScalableInit is a Join with several IDs.
+	FeatureScalableInit
+	// FeatureShrink and FeatureGrow mean that connections are a [Resizer].
+	FeatureShrink
+	FeatureGrow
+	// FeatureRevoke means that connections are a [Revoker].
+	FeatureRevoke
+	// FeatureSuspend means that connections are a [Suspender].
+	FeatureSuspend
+	// FeatureWindows means that connections are a [WindowMaker].
+	FeatureWindows
+	// FeatureOneSided is PutSignal, Signal and WaitSignal.
+	FeatureOneSided
+	// FeatureEstimate means that connections are an [Estimator].
+	FeatureEstimate
+	// FeatureParams means that [Info.Params] is set.
+	FeatureParams
 )
 
 // Has reports whether f holds all of want.
@@ -59,7 +88,7 @@ type Order struct {
 	Tree bool
 	// Channels is the most channels that share a call; at least 1.
 	Channels int
-	// Rings lists the ranks in ring order, for channel c at Rings[c%len(Rings)].
+	// Rings holds permutations of ranks, for channel c at Rings[c%len(Rings)].
 	// A communicator skips ranks that it lacks and appends those not listed.
 	Rings [][]int
 	// RanksPerNode groups consecutive ranks into the tree's nodes. 0 is one node.

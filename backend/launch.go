@@ -1,6 +1,7 @@
 package backend
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/goccl/goccl/coll/dtype"
@@ -25,7 +26,7 @@ type Call struct {
 	Type dtype.Type // zero if the call has no buffer at all
 	Op   dtype.Op   // zero unless the call reduces
 	// Count is NCCL's count: the elements that one rank has for one other rank.
-	// It is 0 only in Send, Recv, AllToAllV and Barrier.
+	// It is never 0 in a collective with one count.
 	Count int
 	Peer  int // the root or the peer, else 0
 
@@ -39,6 +40,11 @@ type Call struct {
 	// Scalar holds the bits of PreMulSum's factor, unless DeviceScalar does.
 	Scalar       uint64
 	DeviceScalar Buffer
+
+	Window       Window
+	WindowOffset int // in bytes
+	Event        Event
+	Kernel       *Kernel // the backend may keep it
 }
 
 // Buffer is a range of Go memory or of an allocation. The zero Buffer is none.
@@ -68,23 +74,42 @@ const (
 	Recv
 	Barrier
 
-	// Copy copies Send to Recv, and is alone in its Launch. With Wait it reports
-	// the stream's earlier failures, as Sync does.
+	// A group runs a connection's one-sided calls in order. PutSignal copies Send to
+	// the peer's Window; WaitSignal takes Count signals.
+	PutSignal
+	Signal
+	WaitSignal
+
+	// The next five have no Conn, and are alone in their Launch.
+
+	// Copy copies Send to Recv. With Wait it reports the stream's earlier failures, as Sync does.
 	Copy
+	RunKernel
+	Record
+	WaitEvent
+	// Free frees the Memory of Recv, in stream order.
+	Free
 
 	// These name other methods in errors. They never appear in a Launch.
 	Sync
 	Init
 	Split
+	Shrink
+	Grow
 	Finalize
+	Suspend
+	Resume
+	RegisterWindow
 )
 
 var kindNames = [...]string{
 	AllReduce: "AllReduce", AllReduceWithBias: "AllReduceWithBias", Reduce: "Reduce",
 	ReduceScatter: "ReduceScatter", Broadcast: "Broadcast", AllGather: "AllGather",
 	Gather: "Gather", Scatter: "Scatter", AllToAll: "AllToAll", AllToAllV: "AllToAllV",
-	Send: "Send", Recv: "Recv", Barrier: "Barrier", Copy: "Copy",
-	Sync: "Sync", Init: "Init", Split: "Split", Finalize: "Finalize",
+	Send: "Send", Recv: "Recv", Barrier: "Barrier", PutSignal: "PutSignal", Signal: "Signal", WaitSignal: "WaitSignal",
+	Copy: "Copy", RunKernel: "Kernel", Record: "Record", WaitEvent: "Wait", Free: "Free",
+	Sync: "Sync", Init: "Init", Split: "Split", Shrink: "Shrink", Grow: "Grow", Finalize: "Finalize",
+	Suspend: "Suspend", Resume: "Resume", RegisterWindow: "RegisterWindow",
 }
 
 // String returns the name of the kind's constant.
@@ -102,7 +127,23 @@ func (k Kind) Rooted() bool { return k == Reduce || k == Broadcast || k == Gathe
 func (k Kind) Reduces() bool { return k >= AllReduce && k <= ReduceScatter }
 
 // Pairwise reports whether a call involves only its own rank and its Peer.
-func (k Kind) Pairwise() bool { return k == Send || k == Recv }
+func (k Kind) Pairwise() bool { return k == Send || k == Recv || k.OneSided() }
 
 // Incoming reports whether a pairwise call takes from its Peer, rather than gives.
-func (k Kind) Incoming() bool { return k == Recv }
+func (k Kind) Incoming() bool { return k == Recv || k == WaitSignal }
+
+// OneSided reports whether a call puts, signals or waits for signals.
+func (k Kind) OneSided() bool { return k >= PutSignal && k <= WaitSignal }
+
+// Kernel is compute on a stream. Package coll has checked that the function for
+// this backend is set.
+type Kernel struct {
+	Name          string
+	Reads, Writes []Buffer
+	// Go is for a backend with FeatureGoKernels, which calls it in stream order with
+	// the bytes of Reads and Writes. Its context ends when the device is closed.
+	Go func(ctx context.Context, reads, writes [][]byte) error
+	// GPU is for other backends, which call it on a thread bound to the device so
+	// that it can queue work on the stream with the given handle.
+	GPU func(stream uintptr) error
+}

@@ -99,7 +99,7 @@ func (b *batch) addCall(c *Comm, s *Stream, call *Call) *problem {
 		b.noteTransfer(c, call, call.send, position)
 	case backend.Recv:
 		b.noteTransfer(c, call, call.recv, position)
-	case backend.Barrier:
+	case backend.Barrier, backend.PutSignal, backend.Signal, backend.WaitSignal:
 	default:
 		if to.Count == 0 {
 			*to = backend.Call{}

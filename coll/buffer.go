@@ -20,12 +20,16 @@ type Buffer struct {
 
 // allocation is memory from a Device, or the record of a bad Slice or As.
 type allocation struct {
-	memory backend.Memory
-	device *Device
-	size   int
-	site   backend.Site
-	freed  atomic.Bool
-	bad    *problem
+	memory   backend.Memory
+	address  uintptr // of memory
+	kind     backend.MemoryKind
+	borrowed bool
+	device   *Device
+	size     int
+	site     backend.Site
+	freed    atomic.Bool
+	pins     atomic.Int32 // registrations and windows
+	bad      *problem
 }
 
 // Host returns a view of s. [Comm.Do] and [Stream.Copy] take it, and never touch
@@ -69,7 +73,7 @@ func (b Buffer) As(t dtype.Type) Buffer {
 		return badBuffer(badArgument("As(%v), which is no element type", t))
 	case b.bytes()%size != 0:
 		return badBuffer(badArgument("As(%v) of %d bytes, which is not a multiple of %d", t, b.bytes(), size))
-	case b.offset%size != 0:
+	case b.alloc != nil && b.Address()%uintptr(size) != 0:
 		return badBuffer(badArgument("As(%v) at byte %d of its allocation, which is not a multiple of %d", t, b.offset, size))
 	default:
 		b.len, b.typ = b.bytes()/size, t
@@ -77,9 +81,18 @@ func (b Buffer) As(t dtype.Type) Buffer {
 	return b
 }
 
-// Free releases a whole buffer from [Device.Alloc]. It refuses one that queued
-// work may still use: Sync the stream first. Freeing the zero Buffer, or one whose
-// device is closed, does nothing.
+// Address returns where the first element of a device buffer is, for another GPU
+// library or a [Kernel]. It is 0 for other buffers.
+func (b Buffer) Address() uintptr {
+	if b.alloc == nil {
+		return 0
+	}
+	return b.alloc.address + uintptr(b.offset)
+}
+
+// Free releases a whole allocation, or ends a loan from [Device.BorrowMemory]. It
+// refuses one that queued work may still use: Sync the stream first, or call
+// [Stream.Free]. Freeing the zero Buffer, or one whose device is closed, does nothing.
 func (b Buffer) Free() error {
 	if b.isNone() || b.alloc != nil && !b.isBad() && b.alloc.device.closed.Load() {
 		return nil
@@ -89,19 +102,27 @@ func (b Buffer) Free() error {
 
 // release marks the allocation as freed, unless free refuses.
 func (b Buffer) release(call string, free func() error) error {
+	rank := noRank
+	if b.alloc != nil {
+		rank = b.alloc.device.rank()
+	}
 	switch {
 	case b.isBad():
-		return badArgument("the buffer came from %s", b.alloc.bad.detail).in(call, noRank)
+		return badArgument("the buffer came from %s", b.alloc.bad.detail).in(call, rank)
 	case b.alloc == nil:
-		return badArgument("the buffer is Go memory, which the garbage collector frees").in(call, noRank)
+		return badArgument("the buffer is Go memory, which the garbage collector frees").in(call, rank)
 	case b.bytes() != b.alloc.size:
-		return badArgument("the buffer is a slice: %d of the %d bytes allocated at %v", b.bytes(), b.alloc.size, b.alloc.site).in(call, noRank)
+		return badArgument("the buffer is a slice: %d of the %d bytes allocated at %v", b.bytes(), b.alloc.size, b.alloc.site).in(call, rank)
+	case b.alloc.pins.Load() > 0:
+		return badUsage("the buffer allocated at %v is registered with a communicator; Deregister it first", b.alloc.site).in(call, rank)
 	case b.alloc.freed.Swap(true):
-		return badArgument("the buffer allocated at %v was freed already", b.alloc.site).in(call, noRank)
-	}
-	if err := free(); err != nil {
-		b.alloc.freed.Store(false)
-		return err
+		return badArgument("the buffer allocated at %v was freed already", b.alloc.site).in(call, rank)
+	case b.alloc.borrowed:
+	default:
+		if err := free(); err != nil {
+			b.alloc.freed.Store(false)
+			return err
+		}
 	}
 	b.alloc.device.allocations.remove(b.alloc)
 	return nil

@@ -14,6 +14,8 @@ type Call struct {
 	reduction        reduction
 	peer             int
 	sends, recvs     []Buffer
+	window           *Window
+	number           int // PutSignal's offset, or WaitSignal's signals
 }
 
 // AllReduce reduces all ranks' send into every rank's recv, which is as long.

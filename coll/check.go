@@ -45,6 +45,8 @@ func (c *Comm) lower(to *backend.Call, call *Call, hostAllowed bool) *problem {
 		return nil // the batch has the storage for its lists
 	case uint(call.peer) >= uint(c.size):
 		return c.badPeer(call.kind, call.peer)
+	case call.kind.OneSided():
+		return c.lowerOneSided(to, call)
 	}
 	send, recv, p := c.usedBuffers(call, hostAllowed)
 	if p != nil {

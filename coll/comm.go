@@ -3,7 +3,6 @@ package coll
 import (
 	"context"
 	"errors"
-	"math"
 	"sync"
 	"sync/atomic"
 
@@ -21,6 +20,8 @@ type Comm struct {
 	config     Config
 	site       backend.Site
 	batches    batchSlot
+
+	registrations registry[*Registration]
 
 	ended     atomic.Pointer[problem] // why calls are refused
 	leaveOnce sync.Once
@@ -125,98 +126,15 @@ func (c *Comm) ready(ctx context.Context, call string) error {
 	return c.usable(call)
 }
 
-// NoColor is the color of a rank that takes part in a Split and joins nothing.
-const NoColor = backend.NoColor
-
-// Split makes a communicator of the ranks that give the same color, ordered by key
-// and then by old rank. Every rank must call it, in order with its collectives.
-//
-// A color is 0 to 2^31-1, or NoColor, which gives nil and no error. A key fits in
-// an int32. A nil cfg inherits this communicator's, except for its name.
-//
-//go:noinline
-func (c *Comm) Split(ctx context.Context, color, key int, cfg *Config) (*Comm, error) {
-	site := callsite.Caller()
-	if err := c.ready(ctx, "Split"); err != nil {
-		return nil, err
+// capable returns c's connection as the optional interface of a feature, unless p or
+// c's state forbids the call.
+func capable[T any](c *Comm, call string, f backend.Feature, p *problem) (conn T, err error) {
+	if err := c.usable(call); err != nil {
+		return conn, err
 	}
-	config, p := c.childConfig(cfg)
-	switch {
-	case color < NoColor || color > math.MaxInt32:
-		p = badArgument("color %d is neither NoColor nor 0 to %d", color, math.MaxInt32)
-	case key < math.MinInt32 || key > math.MaxInt32:
-		p = badArgument("key %d does not fit in 32 bits", key)
+	conn, ok := c.conn.(T)
+	if from := c.device.provider; p == nil && (!ok || !from.info.Features.Has(f)) {
+		p = from.lacks(call)
 	}
-	if p != nil {
-		return nil, p.in("Split", c.rank)
-	}
-	conn, err := c.conn.Split(ctx, backend.SplitRequest{Color: color, Key: key, Config: config, Site: site})
-	if err != nil || conn == nil {
-		return nil, err
-	}
-	return newComm("Split", c.device, conn, config, site)
-}
-
-// Finalize waits until this rank's queued calls are done and every other rank has
-// finalized or left cleanly. After it, the communicator can only be closed.
-//
-//go:noinline
-func (c *Comm) Finalize(ctx context.Context) error {
-	site := callsite.Caller()
-	if err := c.ready(ctx, "Finalize"); err != nil {
-		return err
-	}
-	if err := c.conn.Finalize(ctx, site); err != nil {
-		return err
-	}
-	c.ended.CompareAndSwap(nil, badUsage("the communicator was finalized at %v", backend.Site(site)))
-	return nil
-}
-
-// Close leaves the communicator. Calls that still wait fail with ErrAborted, so Sync
-// or Finalize first; other ranks' calls that need this one fail with ErrRemote.
-// It waits for no peer, and is safe to repeat, from any goroutine and on nil.
-func (c *Comm) Close() error {
-	return c.leave(backend.Departure{Reason: "closed the communicator"})
-}
-
-// Abort is Close for a rank that gives up: it also stops calls that are running,
-// and later calls and Err report ErrAborted.
-func (c *Comm) Abort() error {
-	return c.leave(backend.Departure{Abort: true, Reason: "aborted the communicator"})
-}
-
-var (
-	commClosed  = badUsage("the communicator is closed")
-	commAborted = &problem{ErrAborted, "the communicator was aborted"}
-)
-
-func (c *Comm) leave(how backend.Departure) (err error) {
-	if c == nil {
-		return nil
-	}
-	c.leaveOnce.Do(func() {
-		why := commClosed
-		if how.Abort {
-			why = commAborted
-		}
-		c.ended.Store(why)
-		err = errors.Join(c.conn.Close(how), c.stream.close(why))
-		c.device.comms.remove(c)
-	})
-	return err
-}
-
-// Err returns what revoked or aborted the communicator, or nil. It does not block.
-func (c *Comm) Err() error {
-	if c == nil {
-		return c.usable("Err")
-	}
-	if err := c.conn.Err(); err != nil {
-		return err
-	}
-	if c.ended.Load() == commAborted {
-		return commAborted.in("Err", c.rank)
-	}
-	return nil
+	return conn, p.in(call, c.rank)
 }

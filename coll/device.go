@@ -3,14 +3,15 @@ package coll
 import (
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
-	"github.com/goccl/goccl/internal/callsite"
 )
+
+// DeviceInfo describes a device.
+type DeviceInfo = backend.DeviceInfo
 
 // Device is a handle on a GPU, real or simulated. It owns the buffers, streams and
 // communicators made through it. Handles on the same device can use each other's.
@@ -21,6 +22,7 @@ type Device struct {
 
 	comms       registry[*Comm]
 	streams     registry[*Stream]
+	events      registry[*Event]
 	allocations registry[*allocation]
 
 	closed    atomic.Bool
@@ -39,6 +41,26 @@ func OpenDevice(b Backend, ordinal int) (*Device, error) {
 	return openDevice(from, backend.DeviceRequest{Ordinal: ordinal})
 }
 
+// Devices describes each of b's devices, in order. Their number is b.Info().Devices.
+func Devices(b Backend) ([]DeviceInfo, error) {
+	from, p := newProvider(b)
+	if p != nil {
+		return nil, p.in("Devices", noRank)
+	}
+	infos := make([]DeviceInfo, from.info.Devices)
+	for i := range infos {
+		d, err := b.OpenDevice(backend.DeviceRequest{Ordinal: i})
+		if err != nil {
+			return nil, err
+		}
+		infos[i] = d.Info()
+		if err := d.Close(); err != nil {
+			return nil, err
+		}
+	}
+	return infos, nil
+}
+
 func openDevice(from *provider, req backend.DeviceRequest) (*Device, error) {
 	device, err := from.OpenDevice(req)
 	if err != nil {
@@ -48,51 +70,14 @@ func openDevice(from *provider, req backend.DeviceRequest) (*Device, error) {
 }
 
 // Info returns the device's number and name.
-func (d *Device) Info() backend.DeviceInfo {
+func (d *Device) Info() DeviceInfo {
 	if d == nil {
-		return backend.DeviceInfo{Ordinal: -1}
+		return DeviceInfo{Ordinal: -1}
 	}
 	return d.info
 }
 
-// Alloc returns a buffer of n elements in device memory. Its contents are
-// undefined, and the host reaches them only through [Stream.Copy].
-//
-//go:noinline
-func (d *Device) Alloc(t dtype.Type, n int) (Buffer, error) {
-	return d.alloc("Alloc", t, n, backend.AllocRequest{}, callsite.Caller())
-}
-
-func (d *Device) alloc(call string, t dtype.Type, n int, req backend.AllocRequest, site backend.Site) (Buffer, error) {
-	p := d.check()
-	switch {
-	case p != nil:
-	case t.Size() == 0:
-		p = badArgument("%v is no element type", t)
-	case n < 0 || n > math.MaxInt/t.Size():
-		p = badArgument("%d elements of %v, want 0 to %d", n, t, math.MaxInt/t.Size())
-	}
-	if p != nil {
-		return Buffer{}, p.in(call, d.rank())
-	}
-	req.Size, req.Site = n*t.Size(), site
-	memory, err := d.device.Alloc(req)
-	if e := (*Error)(nil); errors.As(err, &e) {
-		named := *e
-		named.Call, named.Rank, named.Detail = call, d.rank(), fmt.Sprintf("%d elements of %v: %s", n, t, e.Detail)
-		err = &named
-	}
-	if err != nil {
-		return Buffer{}, err
-	}
-	a := &allocation{memory: memory, device: d, size: req.Size, site: site}
-	if !d.allocations.add(a) {
-		return Buffer{}, d.check().in(call, noRank)
-	}
-	return Buffer{alloc: a, len: n, typ: t}, nil
-}
-
-// Close closes the handle's communicators and streams and frees its buffers,
+// Close closes the handle's communicators, streams and events and frees its buffers,
 // without waiting for queued work or for any peer. It is safe to repeat.
 func (d *Device) Close() error {
 	return d.close(backend.Departure{Reason: "closed its device"})
@@ -110,12 +95,40 @@ func (d *Device) close(how backend.Departure) (err error) {
 		for _, s := range d.streams.seal() {
 			err = errors.Join(err, s.close(streamClosed))
 		}
+		for _, e := range d.events.seal() {
+			err = errors.Join(err, e.Close())
+		}
 		for _, a := range d.allocations.seal() {
 			a.freed.Store(true)
 		}
 		err = errors.Join(err, d.device.Close())
 	})
 	return err
+}
+
+// Resource is a buffer or a communicator that a Device owns.
+type Resource struct {
+	Comm   *Comm  // nil for a buffer
+	Buffer Buffer // the whole allocation, as bytes
+	Site   backend.Site
+}
+
+// Resources returns the communicators that are still open and the buffers that are
+// not freed, with the places that made them. Borrowed memory is not among them.
+func (d *Device) Resources() []Resource {
+	if d == nil {
+		return nil
+	}
+	var all []Resource
+	for _, c := range d.comms.list() {
+		all = append(all, Resource{Comm: c, Site: c.site})
+	}
+	for _, a := range d.allocations.list() {
+		if !a.borrowed {
+			all = append(all, Resource{Buffer: Buffer{alloc: a, len: a.size, typ: dtype.Uint8}, Site: a.site})
+		}
+	}
+	return all
 }
 
 func (d *Device) check() *problem {

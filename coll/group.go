@@ -2,6 +2,7 @@ package coll
 
 import (
 	"context"
+	"time"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/internal/callsite"
@@ -51,6 +52,29 @@ func (g *Group) Do(ctx context.Context) error {
 //go:noinline
 func (g *Group) Enqueue(ctx context.Context) error {
 	return g.launch(ctx, "Group.Enqueue", false, callsite.Caller())
+}
+
+// Estimate returns how long NCCL's tuning model expects the group to take, and runs
+// nothing. The model knows AllReduce, Reduce, ReduceScatter, Broadcast and AllGather, and
+// counts other calls as free; if there are only such, the error matches [errors.ErrUnsupported].
+func (g *Group) Estimate() (time.Duration, error) {
+	const name = "Group.Estimate"
+	if g == nil || len(g.parts) == 0 {
+		return 0, nil
+	}
+	b := g.batches.take(len(g.calls), true, backend.Site{})
+	defer g.batches.put(b)
+	if err := g.fill(b, name); err != nil {
+		return 0, err
+	}
+	if err := b.checkGroup(); err != nil || len(b.launch.Calls) == 0 {
+		return 0, err
+	}
+	estimator, err := capable[backend.Estimator](g.parts[0].comm, name, backend.FeatureEstimate, nil)
+	if err != nil {
+		return 0, err
+	}
+	return estimator.Estimate(&b.launch)
 }
 
 func (g *Group) launch(ctx context.Context, name string, wait bool, site backend.Site) error {

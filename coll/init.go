@@ -25,12 +25,29 @@ func NewID(b Backend) (ID, error) {
 //
 //go:noinline
 func Init(ctx context.Context, d *Device, id ID, rank, size int, cfg *Config) (*Comm, error) {
-	return join(ctx, "Init", d, backend.Join{ID: id, Rank: rank, Size: size, Site: callsite.Caller()}, cfg)
+	return join(ctx, "Init", d, backend.Join{IDs: []ID{id}, Rank: rank, Size: size, Site: callsite.Caller()}, cfg)
+}
+
+// InitScalable is Init with 1 to size IDs, which spreads the start-up of a large
+// job over their makers. Every rank passes the same IDs in the same order.
+//
+//go:noinline
+func InitScalable(ctx context.Context, d *Device, ids []ID, rank, size int, cfg *Config) (*Comm, error) {
+	return join(ctx, "InitScalable", d, backend.Join{IDs: ids, Rank: rank, Size: size, Site: callsite.Caller()}, cfg)
 }
 
 func join(ctx context.Context, call string, d *Device, j backend.Join, cfg *Config) (*Comm, error) {
 	config, p := checkConfig(cfg)
-	if p = firstProblem(checkContext(ctx), d.check(), checkRank(j.Rank, j.Size), p); p != nil {
+	switch p = firstProblem(checkContext(ctx), d.check(), checkRank(j.Rank, j.Size), p); {
+	case p != nil:
+	case len(j.IDs) < 1 || len(j.IDs) > j.Size:
+		p = badArgument("%d IDs, want 1 to the %d ranks", len(j.IDs), j.Size)
+	case len(j.IDs) > 1:
+		p = d.provider.require(backend.FeatureScalableInit, "ncclCommInitRankScalable")
+	case j.Grow:
+		p = d.provider.require(backend.FeatureGrow, "ncclCommGrow")
+	}
+	if p != nil {
 		return nil, p.in(call, max(j.Rank, noRank))
 	}
 	j.Device, j.Config = d.device, config
@@ -58,6 +75,22 @@ func checkRank(rank, size int) *problem {
 //go:noinline
 func InitAll(ctx context.Context, b Backend, size int, cfg *Config) ([]*Comm, error) {
 	return openAndConnect(ctx, "InitAll", b, size, false, cfg, callsite.Caller())
+}
+
+// InitDevices is InitAll with rank r on devices[r].
+//
+//go:noinline
+func InitDevices(ctx context.Context, devices []*Device, cfg *Config) ([]*Comm, error) {
+	p := firstProblem(checkContext(ctx), checkRank(0, len(devices)))
+	for rank := 0; p == nil && rank < len(devices); rank++ {
+		if p = devices[rank].check(); p == nil && !devices[rank].provider.is(devices[0].provider) {
+			p = badArgument("devices[%d] belongs to another backend than devices[0]", rank)
+		}
+	}
+	if p != nil {
+		return nil, p.in("InitDevices", noRank)
+	}
+	return connectAll(ctx, "InitDevices", devices, cfg, callsite.Caller())
 }
 
 func openAndConnect(ctx context.Context, call string, b Backend, size int, private bool, cfg *Config, site backend.Site) (comms []*Comm, err error) {
@@ -95,9 +128,10 @@ func connectAll(ctx context.Context, call string, devices []*Device, cfg *Config
 	if err != nil {
 		return nil, err
 	}
+	ids := []ID{id}
 	joins := make([]backend.Join, len(devices))
 	for rank, d := range devices {
-		joins[rank] = backend.Join{Device: d.device, ID: id, Rank: rank, Size: len(devices), Config: config, Site: site}
+		joins[rank] = backend.Join{Device: d.device, IDs: ids, Rank: rank, Size: len(devices), Config: config, Site: site}
 	}
 	conns, err := from.Connect(ctx, joins)
 	if err != nil {

@@ -4,26 +4,29 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"unsafe"
 
 	"github.com/goccl/goccl/backend"
 )
 
-// start returns the position of the first byte, in b's allocation or in Go memory.
-func (b *Buffer) start() int { return int(uintptr(b.host)) + b.offset }
+// start returns the address of the first byte. Host and devices share one address space.
+func (b *Buffer) start() int { return int(uintptr(b.host) + b.Address()) }
 
 func (b *Buffer) overlaps(o *Buffer) bool {
-	return b.alloc == o.alloc && b.len > 0 && o.len > 0 &&
+	return b.len > 0 && o.len > 0 &&
 		b.start() < o.start()+o.bytes() && o.start() < b.start()+b.bytes()
 }
 
+// contains reports whether o lies within b.
+func (b *Buffer) contains(o *Buffer) bool {
+	return b.start() <= o.start() && o.start()+o.bytes() <= b.start()+b.bytes()
+}
+
 func (b *Buffer) sameBytes(o *Buffer) bool {
-	return b.alloc == o.alloc && b.start() == o.start() && b.bytes() == o.bytes()
+	return b.start() == o.start() && b.bytes() == o.bytes()
 }
 
 // span is a range of bytes that a call of a group reads or writes.
 type span struct {
-	space    uintptr // identifies the allocation; 0 for Go memory
 	from, to int
 	write    bool
 	call     int // index in the group
@@ -47,17 +50,17 @@ type footprint struct {
 	owner span // the call whose spans are being added
 }
 
-func (f *footprint) add(b *Buffer, from, to int, write bool, name string, index int) {
+func (f *footprint) add(from, to int, write bool, name string, index int) {
 	if from < to {
 		s := f.owner
-		s.space, s.from, s.to = uintptr(unsafe.Pointer(b.alloc)), from, to
+		s.from, s.to = from, to
 		s.write, s.name, s.index = write, name, index
 		f.spans = append(f.spans, s)
 	}
 }
 
 func (f *footprint) whole(b *Buffer, write bool, name string, index int) {
-	f.add(b, b.start(), b.start()+b.bytes(), write, name, index)
+	f.add(b.start(), b.start()+b.bytes(), write, name, index)
 }
 
 // addCall adds the spans of call, whose checked form is lowered.
@@ -72,8 +75,8 @@ func (f *footprint) addCall(position, rank int, call *Call, lowered *backend.Cal
 	}
 	f.whole(recv, true, "recv", -1)
 	if send.overlaps(recv) {
-		f.add(send, send.start(), recv.start(), false, "send", -1)
-		f.add(send, recv.start()+recv.bytes(), send.start()+send.bytes(), false, "send", -1)
+		f.add(send.start(), recv.start(), false, "send", -1)
+		f.add(recv.start()+recv.bytes(), send.start()+send.bytes(), false, "send", -1)
 	} else {
 		f.whole(send, false, "send", -1)
 	}
@@ -97,14 +100,11 @@ func (f *footprint) drop(position int) {
 // check refuses a span that overlaps another's output.
 func (f *footprint) check() error {
 	slices.SortFunc(f.spans, func(a, b span) int {
-		return cmp.Or(cmp.Compare(a.space, b.space), cmp.Compare(a.from, b.from), cmp.Compare(a.call, b.call))
+		return cmp.Or(cmp.Compare(a.from, b.from), cmp.Compare(a.call, b.call))
 	})
 	var furthest, lastWrite *span
 	for i := range f.spans {
 		s := &f.spans[i]
-		if furthest != nil && furthest.space != s.space {
-			furthest, lastWrite = nil, nil
-		}
 		rival := lastWrite
 		if s.write {
 			rival, lastWrite = furthest, s

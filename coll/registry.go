@@ -7,7 +7,7 @@ import (
 	"sync"
 )
 
-// registry is the set of things of one kind that a Device owns.
+// registry is the set of things of one kind that a Device or a Comm owns.
 type registry[T comparable] struct {
 	mu     sync.Mutex
 	serial map[T]int
@@ -34,6 +34,18 @@ func (r *registry[T]) remove(item T) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.serial, item)
+}
+
+// any reports whether an item passes a test.
+func (r *registry[T]) any(test func(T) bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for item := range r.serial {
+		if test(item) {
+			return true
+		}
+	}
+	return false
 }
 
 // list returns the items, oldest first.

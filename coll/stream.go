@@ -10,11 +10,12 @@ import (
 
 // Stream is a queue of work that a device runs in order, while the host goes on.
 type Stream struct {
-	stream  backend.Stream
-	device  *Device
-	owner   *Comm // set for a communicator's own stream
-	batches batchSlot
-	ended   atomic.Pointer[problem]
+	stream   backend.Stream
+	device   *Device
+	owner    *Comm // set for a communicator's own stream
+	borrowed bool
+	batches  batchSlot
+	ended    atomic.Pointer[problem]
 }
 
 // NewStream returns an empty stream on the device.
@@ -32,17 +33,43 @@ func (d *Device) newStream(call string, owner *Comm, req backend.StreamRequest) 
 	if err != nil {
 		return nil, err
 	}
-	s := &Stream{stream: stream, device: d, owner: owner}
+	return d.adopt(call, &Stream{stream: stream, device: d, owner: owner})
+}
+
+// BorrowStream returns a stream that another GPU library made on this device, by its
+// cudaStream_t or hipStream_t. Close ends the loan and leaves the stream alone.
+func (d *Device) BorrowStream(handle uintptr) (*Stream, error) {
+	if p := d.check(); p != nil {
+		return nil, p.in("BorrowStream", noRank)
+	}
+	stream, err := d.device.BorrowStream(handle)
+	if err != nil {
+		return nil, err
+	}
+	return d.adopt("BorrowStream", &Stream{stream: stream, device: d, borrowed: true})
+}
+
+func (d *Device) adopt(call string, s *Stream) (*Stream, error) {
 	if !d.streams.add(s) {
 		return nil, d.check().in(call, noRank)
 	}
 	return s, nil
 }
 
+// Handle returns the stream's cudaStream_t or hipStream_t, for another GPU library.
+// It is 0 once the stream is closed.
+func (s *Stream) Handle() uintptr {
+	if s == nil || s.ended.Load() != nil {
+		return 0
+	}
+	return s.stream.Handle()
+}
+
 // Copy queues a copy between buffers of one type and length.
 //
 // A Host src is read before Copy returns. With a Host dst, Copy waits for the
 // stream and reports its failures as Sync does; if ctx ends first, dst is left alone.
+// Pinned buffers count as device buffers here, so their copies never wait.
 //
 //go:noinline
 func (s *Stream) Copy(ctx context.Context, dst, src Buffer) error {
@@ -69,6 +96,25 @@ func (s *Stream) Copy(ctx context.Context, dst, src Buffer) error {
 		call.Kind, call.Type, call.Count = backend.Copy, src.typ, src.len
 		src.lower(&call.Send)
 		dst.lower(&call.Recv)
+	})
+}
+
+// Free frees a whole allocation once the work queued on s so far is done. The buffer
+// cannot be used from now on; work on other streams must be ordered before this.
+//
+//go:noinline
+func (s *Stream) Free(ctx context.Context, buf Buffer) error {
+	site := callsite.Caller()
+	if err := s.ready(ctx, "Free"); err != nil || buf.isNone() {
+		return err
+	}
+	if p := buf.check("the buffer", s.device, true); p != nil {
+		return p.in("Free", s.rank())
+	}
+	return buf.release("Free", func() error {
+		return s.launch(ctx, false, site, func(call *backend.Call) {
+			call.Kind, call.Recv = backend.Free, backend.Buffer{Memory: buf.alloc.memory, Size: buf.bytes()}
+		})
 	})
 }
 
@@ -113,6 +159,9 @@ func (s *Stream) close(why *problem) error {
 		return nil
 	}
 	s.device.streams.remove(s)
+	if s.borrowed {
+		return nil
+	}
 	return s.stream.Close()
 }
 

@@ -1,13 +1,18 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/engine"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/tuning"
 )
 
 // Options configures a simulator. The zero value is NCCL on sm90 with the ring
@@ -34,6 +39,15 @@ type Options struct {
 	// gives the same bits as the default, which evaluates whole calls at once, but slowly.
 	Stepped bool
 
+	// Devices is the number of devices, up to 16,384. 0 means that many.
+	Devices int
+	// System is the kind of node that Group.Estimate assumes: "h100", the default, or "a100".
+	System string
+	// Logger gets revocations as warnings, the making and leaving of communicators as
+	// information, and each call at the debug level. If it is nil, NCCL_DEBUG set to WARN,
+	// INFO or TRACE sends those to stderr.
+	Logger *slog.Logger
+
 	// RelaxDeviceOrder lets different communicators' launches on one device run in
 	// any order, as hardware often does but NCCL does not promise.
 	RelaxDeviceOrder bool
@@ -44,7 +58,12 @@ type Options struct {
 
 func (o *Options) settings() (engine.Settings, error) {
 	choice, err := plan.ParseChoice(o.Algorithm)
+	system, knownSystem := tuning.Systems[strings.ToLower(cmp.Or(o.System, "h100"))]
 	switch {
+	case !knownSystem:
+		return engine.Settings{}, fmt.Errorf("Options.System is %q, want one of %q", o.System, slices.Sorted(maps.Keys(tuning.Systems)))
+	case o.Devices < 0 || o.Devices > schedule.MaxRanks:
+		return engine.Settings{}, fmt.Errorf("Options.Devices is %d, want 0 to %d", o.Devices, schedule.MaxRanks)
 	case err != nil:
 		return engine.Settings{}, fmt.Errorf("Options.Algorithm %q: %w", o.Algorithm, err)
 	case o.Channels < 0 || o.Channels > schedule.MaxChannels:
@@ -64,7 +83,7 @@ func (o *Options) settings() (engine.Settings, error) {
 			Choice: choice, Channels: max(o.Channels, 1), Rings: cloneRings(o.Rings), RanksPerNode: o.RanksPerNode,
 			Fused: !o.SplitMultiply, Derive: !o.Stepped,
 		},
-		Stepped: o.Stepped, RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads,
+		System: system, Stepped: o.Stepped, RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads,
 	}, nil
 }
 

@@ -8,6 +8,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/goccl/goccl/backend"
@@ -19,11 +20,13 @@ import (
 // ncclVersion is the release whose behaviour the simulator follows.
 const ncclVersion = 23007
 
-// Backend is a simulator with 16,384 devices. Pass it to package coll. It holds no
+// Backend is a simulator. Pass it to package coll. It holds no
 // goroutine while idle, needs no closing, and may be shared by parallel tests.
 type Backend struct {
 	engine     *engine.Engine
 	arithmetic backend.Arithmetic
+	devices    int
+	params     params
 	err        error // in the options
 }
 
@@ -39,7 +42,12 @@ func New(opts *Options) *Backend {
 	if err != nil {
 		return &Backend{err: &backend.Error{Class: backend.ErrInvalidArgument, Call: "sim.New", Rank: -1, Detail: err.Error()}}
 	}
-	return &Backend{engine: engine.New(settings), arithmetic: arithmeticOf(&settings)}
+	b := &Backend{engine: engine.New(settings), arithmetic: arithmeticOf(&settings), devices: cmp.Or(opts.Devices, schedule.MaxRanks)}
+	if b.engine.SetLogger(opts.Logger); opts.Logger == nil {
+		b.params.setLogger = b.engine.SetLogger
+	}
+	_ = b.params.ReloadDebug() // it cannot fail
+	return b
 }
 
 // usable returns why b cannot be used, or nil.
@@ -57,10 +65,12 @@ func (b *Backend) usable() error {
 func (b *Backend) Info() backend.Info {
 	info := backend.Info{
 		Name: "sim", Instance: b, Version: ncclVersion, Devices: schedule.MaxRanks, Reduces: dtype.Types(),
-		Features: backend.FeatureBias | backend.FeatureDiagnosis,
+		Features: backend.FeatureBias | backend.FeatureDiagnosis | backend.FeatureGoKernels | backend.FeatureScalableInit |
+			backend.FeatureShrink | backend.FeatureGrow | backend.FeatureRevoke | backend.FeatureSuspend |
+			backend.FeatureWindows | backend.FeatureOneSided | backend.FeatureEstimate | backend.FeatureParams,
 	}
 	if b.usable() == nil {
-		info.Arithmetic = b.arithmetic
+		info.Devices, info.Arithmetic, info.Params = b.devices, b.arithmetic, &b.params
 	}
 	return info
 }

@@ -80,7 +80,7 @@ func Run(ctx context.Context, b coll.Backend, opts *Options) (*Report, error) {
 	if err != nil {
 		return nil, fmt.Errorf("conformance: %w", err)
 	}
-	report := &Report{Backend: s.info.Name, Version: s.info.Version, Seed: s.Seed}
+	report := &Report{Backend: s.info.Name, Version: int(s.info.Version), Seed: s.Seed}
 	began := time.Now()
 	for _, c := range s.cases {
 		result := s.outcome(ctx, c)

@@ -2,8 +2,10 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/ranklist"
 )
 
 // Absence says why a rank takes no more part in a communicator.
@@ -14,6 +16,8 @@ type Absence struct {
 	Clean  bool   // it left of its own accord
 	// Cause is the mismatch or deadlock that revoked it, if any.
 	Cause error
+	// Blames lists the ranks that it gave up on, if any.
+	Blames []int
 	// Root is the absence that this one follows from, if any.
 	Root *Absence
 }
@@ -41,10 +45,13 @@ func Lost(c *Call, a *Absence) *Finding {
 		f.Detail += fmt.Sprintf("\nrank %d's last finished call was %v", origin.Rank, &origin.Last)
 	}
 	switch {
+	case len(origin.Blames) > 0 && !slices.Contains(origin.Blames, c.Rank):
+		f.Ranks = origin.Blames
+		f.Hint = fmt.Sprintf("to go on without %s, Shrink with ShrinkAbort", ranklist.Format(f.Ranks))
 	case origin.Clean:
 		f.Hint = "every rank must make the call; look for an early return, or a loop that runs fewer times on some ranks"
 	case origin.Cause == nil:
-		f.Hint = fmt.Sprintf("the cause is on rank %d; to go on without it, Shrink with the abort flag", origin.Rank)
+		f.Hint = fmt.Sprintf("the cause is on rank %d; to go on without it, Shrink with ShrinkAbort", origin.Rank)
 	}
 	return f
 }
@@ -61,5 +68,16 @@ func Stopped(c *Call, reason string) *Finding {
 func Revoked(earlier *backend.Error) *Finding {
 	f := &Finding{Error: *earlier}
 	f.Detail = fmt.Sprintf("%q was revoked in %s: %s", earlier.Comm, earlier.Call, earlier.Detail)
+	return f
+}
+
+const firstOneSidedRule = "a communicator's first one-sided call waits until every rank has made one"
+
+// LostBeforeOneSided is Lost for a rank that left without making a one-sided call.
+func LostBeforeOneSided(c *Call, a *Absence) *Finding {
+	f := Lost(c, a)
+	if a.Clean {
+		f.Hint = firstOneSidedRule + "; a rank with nothing to put can Signal itself"
+	}
 	return f
 }

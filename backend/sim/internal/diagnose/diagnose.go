@@ -56,6 +56,8 @@ func (c *Call) number() string {
 		return c.Kind.String()
 	case c.Seq == 0:
 		return fmt.Sprintf("%v of %q", c.Kind, c.Comm)
+	case c.Kind == backend.WaitSignal:
+		return fmt.Sprintf("wait %d of %q", c.Seq, c.Comm)
 	case c.Kind.Pairwise():
 		return fmt.Sprintf("transfer %d of %q", c.Seq, c.Comm)
 	}

@@ -16,6 +16,8 @@ type Wait struct {
 	Arrived []Call
 	// For is the ranks that it waits for.
 	For []int
+	// FirstOneSided means that it waits for their first one-sided call.
+	FirstOneSided bool
 	// Behind says why a call that has not started must follow the next Wait of a list.
 	Behind Order
 }
@@ -62,6 +64,9 @@ func (w *Wait) lines() []string {
 	kinds := distinct("operation", w.Arrived, func(c *Call) string { return c.Kind.String() })
 	if len(kinds) == 0 {
 		line := fmt.Sprintf("%s %s in %v for %s", who, waitVerb(len(w.Arrived)), &w.Call, ranklist.Format(w.For))
+		if w.FirstOneSided {
+			line += ", as " + firstOneSidedRule
+		}
 		if len(w.Arrived) > 1 {
 			if diffs := differences(w.Arrived); len(diffs) > 0 {
 				line += ", and disagree on " + fieldNames(diffs) + describe(diffs)

@@ -40,6 +40,9 @@ func (u user) write(b *backend.Buffer) []byte {
 func (u user) use(b *backend.Buffer, write bool) []byte {
 	m, o := b.Memory.(*Memory), &u.task.ops[u.op]
 	a := memory.Access{From: b.Offset, To: b.Offset + b.Size, Write: write, Kind: o.call.Kind, Site: u.task.site}
+	if o.kernel != nil {
+		a.Label = o.kernel.label
+	}
 	u.engine.accesses = append(u.engine.accesses, access{a, m, u.task, u.op})
 	if m.freed {
 		return nil // the launch will be refused
@@ -73,7 +76,7 @@ func (e *Engine) admitAccesses(first *task) error {
 
 func (e *Engine) check(a *access) *diagnose.Finding {
 	m, stream := a.memory, a.task.streams[0].timeline.Name
-	if m.freed { // by another goroutine, since coll looked
+	if m.freed { // by its owner if it is borrowed, or else since coll looked
 		return &diagnose.Finding{Error: backend.Error{Class: backend.ErrInvalidArgument, Detail: fmt.Sprintf("the buffer allocated at %v was freed", m.site)}}
 	}
 	if earlier, found := m.history.Conflict(&a.Access, a.task.clock); found {

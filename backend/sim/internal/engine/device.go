@@ -4,13 +4,13 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"maps"
 	"runtime"
 	"slices"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
-	"github.com/goccl/goccl/backend/sim/internal/memory"
 )
 
 // device is one simulated GPU.
@@ -18,12 +18,16 @@ type device struct {
 	info    backend.DeviceInfo
 	handles int
 	members []*Member // that are open
-	comms   int       // made with rank 0 here; it names them
+	memory  map[*Memory]struct{}
+	streams map[uintptr]*Stream // the open ones whose handle was asked for
+	comms   int                 // made with rank 0 here; it names them
 
-	order          queue // of communication launches
-	oldest, newest *task // the tasks that have not retired
-	building       *task // its share of the launch being admitted
-	suspect        bool  // it is in Engine.suspects
+	order          queue  // of communication launches
+	oldest, newest *task  // the tasks that have not retired
+	building       *task  // its share of the launch being admitted
+	suspect        bool   // it is in Engine.suspects
+	exportsEvents  bool   // another device has waited for one of its events
+	attending      *guest // at a meeting of a Shrink
 }
 
 // Handle is a backend.Device.
@@ -73,6 +77,12 @@ func (h *Handle) Close() error {
 	e.mu.Lock()
 	defer e.unlock()
 	h.closed = true
+	maps.DeleteFunc(d.memory, func(m *Memory, _ struct{}) bool {
+		if m.handle == h {
+			m.freed, m.data = true, nil
+		}
+		return m.freed
+	})
 	for _, o := range d.unsettled(func(o *op) bool { return o.member == nil && o.task.streams[0].handle == h }) {
 		if o.state == running {
 			o.job.interrupt()
@@ -123,36 +133,4 @@ func (d *device) rank() int {
 
 func (d *device) refusal(class error, call, format string, args ...any) *backend.Error {
 	return &backend.Error{Class: class, Call: call, Rank: d.rank(), Detail: fmt.Sprintf(format, args...)}
-}
-
-// Memory is a backend.Memory.
-type Memory struct {
-	engine  *Engine
-	device  *device
-	data    []byte
-	site    backend.Site
-	history memory.History
-	freed   bool
-}
-
-// Alloc implements backend.Device.
-func (h *Handle) Alloc(req backend.AllocRequest) (backend.Memory, error) {
-	data, err := memory.Allocate(req.Size)
-	if err != nil {
-		return nil, &backend.Error{Class: backend.ErrInvalidArgument, Call: "Alloc", Rank: -1, Site: req.Site, Detail: err.Error()}
-	}
-	return &Memory{engine: h.engine, device: h.device, data: data, site: req.Site}, nil
-}
-
-// Free implements backend.Memory.
-func (m *Memory) Free() error {
-	m.engine.mu.Lock()
-	defer m.engine.unlock()
-	if use, found := m.history.Conflict(&memory.Access{To: len(m.data), Write: true}, nil); found {
-		err := diagnose.InUse(m.site, use).For(&diagnose.Call{Rank: m.device.rank()})
-		err.Call = "Free"
-		return err
-	}
-	m.freed, m.data = true, nil
-	return nil
 }

@@ -11,10 +11,14 @@
 package engine
 
 import (
+	"log/slog"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/internal/tuning"
 )
 
 // Settings is what an Engine takes from the simulator's options.
@@ -23,11 +27,13 @@ type Settings struct {
 	Stepped             bool
 	RelaxDeviceOrder    bool
 	AllowUnwrittenReads bool
+	System              tuning.System
 }
 
 // Engine is the state of one simulator.
 type Engine struct {
 	settings Settings
+	logger   atomic.Pointer[slog.Logger]
 
 	mu      sync.Mutex
 	devices map[*device]struct{}
@@ -40,10 +46,12 @@ type Engine struct {
 
 	// Consequences of a change, which unlock carries out.
 	revoked    []*Member
+	resumable  []*op // one-sided ops whose turn has come
 	startable  taskQueue
 	failedFast []*task // settled, with a waiter, but behind other tasks
 	released   *task
 	ready      jobQueue
+	records    []slog.Record
 	inlined    int // jobs run under this hold of the mutex
 
 	parked   int // goroutines asleep in a wait
@@ -72,6 +80,10 @@ func (e *Engine) advance() {
 			m := e.revoked[0]
 			e.revoked[0], e.revoked = nil, e.revoked[1:]
 			e.evict(m)
+		case len(e.resumable) > 0:
+			o := e.resumable[0]
+			e.resumable = slices.Delete(e.resumable, 0, 1)
+			e.resume(o)
 		case e.startable.head != nil:
 			e.start(e.startable.pop())
 		case len(e.failedFast) > 0:
@@ -94,7 +106,10 @@ func (e *Engine) unlockAndTake() jobQueue {
 	e.advance()
 	released, ready := e.released, e.ready
 	e.released, e.ready, e.inlined = nil, jobQueue{}, 0
+	records := e.records
+	e.records = nil
 	e.mu.Unlock()
+	e.emit(records)
 	for released != nil {
 		t := released
 		released = t.nextToWake

@@ -99,8 +99,8 @@ func (o *op) wait() diagnose.Wait {
 	if o.state != waiting {
 		return w
 	}
-	table := o.member.comm.table
-	for rank := table.NextMissing(&o.call, 0); rank >= 0; rank = table.NextMissing(&o.call, rank+1) {
+	w.FirstOneSided = o.gated
+	for rank := o.nextMissing(0); rank >= 0; rank = o.nextMissing(rank + 1) {
 		w.For = append(w.For, rank)
 	}
 	if round := o.call.Round(); round != nil {

@@ -76,20 +76,30 @@ func (e *Engine) admit(l *backend.Launch) (first *task, err error) {
 	if err := e.admitAccesses(first); err != nil {
 		return nil, err
 	}
+	switch call := &l.Calls[0]; call.Kind {
+	case backend.Record:
+		call.Event.(*Event).record(first)
+	case backend.Free:
+		call.Recv.Memory.(*Memory).release()
+	}
 	return first, nil
 }
 
 // refusal returns why a call cannot be queued, or nil.
 func (e *Engine) refusal(call *backend.Call, site backend.Site) error {
 	m, _ := call.Conn.(*Member)
-	if h := call.Stream.(*Stream).handle; m == nil && h.closed {
-		return h.device.refusal(backend.ErrInvalidUsage, call.Kind.String(), "the device is closed")
+	if m != nil {
+		if err := m.refusal(call.Kind, site); err != nil {
+			return err
+		}
 	}
-	if m == nil {
+	switch s := call.Stream.(*Stream); {
+	case s.closed: // by its owner, if it is borrowed
+		return s.handle.device.refusal(backend.ErrInvalidUsage, call.Kind.String(), "the stream is closed")
+	case m == nil:
 		return nil
-	}
-	if err := m.refusal(call.Kind, site); err != nil {
-		return err
+	case call.Kind == backend.PutSignal:
+		return m.checkPut(call, site)
 	}
 	if c := plan.Collective(call.Kind); c != 0 && m.Size() > 1 && !e.settings.Planner.Choice.Allows(c) {
 		err := m.misuse(backend.ErrInvalidUsage, call.Kind, site, fmt.Sprintf("Options.Algorithm leaves %v no algorithm that the simulator has", c))
@@ -103,7 +113,7 @@ func (e *Engine) addOp(t *task, call *backend.Call) {
 	n := len(t.ops)
 	t.ops = slices.Grow(t.ops, 1)[:n+1]
 	o := &t.ops[n]
-	*o = op{buffers: plan.Buffers{Scalar: call.Scalar, Sends: o.buffers.Sends[:0], Recvs: o.buffers.Recvs[:0]}}
+	*o = op{index: n, buffers: plan.Buffers{Scalar: call.Scalar, Sends: o.buffers.Sends[:0], Recvs: o.buffers.Recvs[:0]}}
 	o.call.Header = match.Header{Kind: call.Kind, Type: call.Type, Op: call.Op, Count: call.Count, Peer: call.Peer}
 	if call.Kind == backend.AllToAllV {
 		o.call.Type = 0 // compared pair by pair, since a rank with no data has no type
@@ -113,6 +123,14 @@ func (e *Engine) addOp(t *task, call *backend.Call) {
 		e.addMember(t, o, m)
 	}
 	b, u := &o.buffers, user{e, t, n}
+	switch call.Kind {
+	case backend.PutSignal:
+		o.window, o.offset = call.Window.(*Window), call.WindowOffset
+	case backend.RunKernel:
+		u.addKernel(call.Kernel)
+	case backend.WaitEvent:
+		t.awaits = call.Event.(*Event).precede(t)
+	}
 	b.Send, b.Recv = u.read(&call.Send), u.write(&call.Recv)
 	b.Bias, o.scalar = u.read(&call.Bias), u.read(&call.DeviceScalar)
 	for i := range call.Sends {

@@ -1,11 +1,7 @@
 package engine
 
 import (
-	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/binary"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -25,6 +21,15 @@ type meeting struct {
 	first   *guest
 	name    func() string
 	closed  func() // called when it succeeds
+	failed  func() // called, if set, when it fails
+
+	// Of a Grow: the communicator that grows, and where a newcomer called.
+	growing *comm
+	site    backend.Site
+	// Of a Shrink: the survivors, by new rank.
+	expected  []*Member
+	exclusion diagnose.Field
+	mark      mark
 
 	over    chan struct{}
 	comm    *comm
@@ -36,87 +41,34 @@ type guest struct {
 	seat
 	rank, size int
 	call       diagnose.Call // with the fields to agree on
+	parent     *Member       // nil for a rank that is new
+	meeting    *meeting
 }
 
-// NewID implements backend.Backend.
-func (e *Engine) NewID() backend.ID {
-	e.mu.Lock()
-	defer e.unlock()
-	id, mt := e.newMeeting()
-	mt.name = func() string {
-		d := mt.guests[0].device
-		d.comms++
-		return "comm" + strconv.Itoa(d.comms)
-	}
-	return id
-}
-
-// newMeeting returns a meeting that can be found by its ID until it succeeds.
-func (e *Engine) newMeeting() (backend.ID, *meeting) {
-	if e.idsIssued == 0 {
-		_, _ = rand.Read(e.idPrefix[:]) // it never fails
-	}
-	e.idsIssued++
-	var id backend.ID
-	binary.BigEndian.PutUint64(id[copy(id[:], e.idPrefix[:]):], e.idsIssued)
-	mt := &meeting{closed: func() { delete(e.meetings, id) }}
-	e.meetings[id] = mt
-	return id, mt
-}
-
-// meetingOf returns the meeting of an ID, or says what is wrong with the ID.
-func (e *Engine) meetingOf(id backend.ID) (*meeting, *diagnose.Finding) {
-	switch mt := e.meetings[id]; {
-	case mt != nil:
-		return mt, nil
-	case e.idsIssued > 0 && bytes.HasPrefix(id[:], e.idPrefix[:]):
-		return nil, refusal(backend.ErrInvalidUsage, "the ID has made its communicator already; each needs a new one")
-	}
-	return nil, refusal(backend.ErrInvalidArgument, "the ID was not made by this backend")
-}
-
-func refusal(class error, format string, args ...any) *diagnose.Finding {
-	return &diagnose.Finding{Error: backend.Error{Class: class, Detail: fmt.Sprintf(format, args...)}}
-}
-
-// Connect implements backend.Backend.
-func (e *Engine) Connect(ctx context.Context, joins []backend.Join) ([]backend.Conn, error) {
-	guests := make([]*guest, len(joins))
-	for i, j := range joins {
-		guests[i] = newGuest(backend.Init, seat{device: j.Device.(*Handle).device, config: j.Config}, j.Rank, j.Size, j.Site)
-	}
-	e.mu.Lock()
-	mt, f := e.meetingOf(joins[0].ID)
-	if f != nil {
-		e.unlock()
-		return nil, f.For(&guests[0].call)
-	}
-	return e.attend(ctx, mt, guests...)
+func tooManyRanks(size int) *diagnose.Finding {
+	return refusal(backend.ErrInvalidArgument, "size is %d, and the simulator's limit is %d", size, schedule.MaxRanks)
 }
 
 func newGuest(kind backend.Kind, s seat, rank, size int, site backend.Site) *guest {
 	call := diagnose.Call{Header: match.Header{Kind: kind}, Rank: rank, Site: site}
-	call.Fields = []diagnose.Field{{Name: "size", Value: strconv.Itoa(size)}}
+	call.Fields = []diagnose.Field{{Name: "size", Value: strconv.Itoa(size)}, {Name: "IDs", Value: "1"}}
 	return &guest{seat: s, rank: rank, size: size, call: call}
 }
 
-// attend brings guests to a meeting, unlocks, and returns their connections when it is over.
-func (e *Engine) attend(ctx context.Context, mt *meeting, guests ...*guest) ([]backend.Conn, error) {
-	if size := guests[0].size; size > schedule.MaxRanks {
-		e.unlock()
-		return nil, refusal(backend.ErrInvalidArgument, "size is %d, and the simulator's limit is %d", size, schedule.MaxRanks).For(&guests[0].call)
-	}
+// arrive seats guests at a meeting, unless it has failed or ctx has ended.
+func (e *Engine) arrive(ctx context.Context, mt *meeting, guests ...*guest) {
 	mt.open()
 	if ctx.Err() != nil {
 		mt.fail(diagnose.MeetingExpired(&guests[0].call, ctx.Err(), nil))
 	}
 	for _, g := range guests {
-		if mt.failure == nil {
-			e.seat(mt, g)
-		}
+		e.seat(mt, g)
 	}
-	e.unlock()
+}
 
+// await unlocks, and returns the guests' connections when the meeting is over.
+func (e *Engine) await(ctx context.Context, mt *meeting, guests ...*guest) ([]backend.Conn, error) {
+	e.unlock()
 	select {
 	case <-mt.over:
 	case <-ctx.Done():
@@ -141,6 +93,9 @@ func (mt *meeting) open() {
 }
 
 func (e *Engine) seat(mt *meeting, g *guest) {
+	if g.meeting = mt; mt.failure != nil {
+		return
+	}
 	if mt.first == nil {
 		mt.first = g
 	}
@@ -164,12 +119,7 @@ func (e *Engine) seat(mt *meeting, g *guest) {
 // objection returns why g cannot sit with the guests so far, or nil.
 func (mt *meeting) objection(g *guest) *diagnose.Finding {
 	if g.call.Kind != mt.first.call.Kind || !slices.Equal(g.call.Fields, mt.first.call.Fields) {
-		calls := []diagnose.Call{g.call}
-		for other := range maps.Values(mt.guests) {
-			calls = append(calls, other.call)
-		}
-		slices.SortStableFunc(calls, func(a, b diagnose.Call) int { return a.Rank - b.Rank })
-		return diagnose.Mismatch(calls)
+		return mt.disagreement(g)
 	}
 	if twin := mt.guests[g.rank]; twin != nil {
 		f := refusal(backend.ErrMismatch, "two callers are rank %d, at %v on device %d and at %v on device %d",
@@ -186,19 +136,35 @@ func (mt *meeting) objection(g *guest) *diagnose.Finding {
 	return nil
 }
 
+func (mt *meeting) disagreement(g *guest) *diagnose.Finding {
+	calls := []diagnose.Call{g.call}
+	for other := range maps.Values(mt.guests) {
+		calls = append(calls, other.call)
+	}
+	slices.SortStableFunc(calls, func(a, b diagnose.Call) int { return a.Rank - b.Rank })
+	return diagnose.Mismatch(calls)
+}
+
 // fail ends the meeting, unless it is over. Latecomers get the same finding.
 func (mt *meeting) fail(f *diagnose.Finding) {
 	if mt.comm == nil && mt.failure == nil {
-		mt.open()
+		if mt.open(); mt.failed != nil {
+			mt.failed()
+		}
 		mt.failure, mt.guests, mt.devices, mt.first = f, nil, nil, nil
 		close(mt.over)
 	}
 }
 
+// missing returns the ranks that have not arrived; in a Shrink, by their old numbers.
 func (mt *meeting) missing() []int {
 	var ranks []int
 	for rank := 0; mt.first != nil && rank < mt.first.size; rank++ {
-		if mt.guests[rank] == nil {
+		switch {
+		case mt.guests[rank] != nil:
+		case mt.expected != nil:
+			ranks = append(ranks, mt.expected[rank].rank)
+		default:
 			ranks = append(ranks, rank)
 		}
 	}

@@ -20,6 +20,15 @@ type comm struct {
 	layout   *plan.Layout
 	scratch  fused.Scratch
 	children int // rounds of making them; it names them
+
+	oneSidedUsers int     // members that have issued a one-sided call
+	gated         []*op   // wait for the rest of them
+	neverOneSided *Member // left without issuing one
+
+	growth  *meeting   // of the next Grow, from its ID until the present ranks arrive
+	shrinks []*meeting // in progress
+	// recovery has the same ranks, and serves Split after Revoke.
+	recovery *comm
 }
 
 // Member is a backend.Conn.
@@ -32,11 +41,20 @@ type Member struct {
 	chain  *queue // its launch order
 	last   finishedCall
 
-	absence      *diagnose.Absence // set when it is revoked or leaves
-	err          *backend.Error    // what revoked it
-	evicted      bool              // the table and its queued ops know of the absence
-	stopped      bool              // the absence is its own doing
-	failureKnown bool              // its user has had an error from it, or gave it up
+	absence       *diagnose.Absence // set when it is revoked or leaves
+	err           *backend.Error    // what revoked it
+	evicted       bool              // the table and its queued ops know of the absence
+	stopped       bool              // the absence is its own doing
+	failureKnown  bool              // its user has had an error from it, or gave it up
+	revokedByUser bool
+	gone          *diagnose.Absence // set when it is closed or its device has died, and cannot Shrink
+
+	suspended    bool
+	sharesChain  bool
+	usesOneSided bool
+	shrinking    *guest   // while it is in Shrink
+	growing      *meeting // of its latest Grow
+	missedShrink *meeting // failed before it arrived
 
 	running int           // its ops in jobs
 	quiet   chan struct{} // closed when running drops to 0
@@ -52,7 +70,7 @@ type finishedCall struct {
 type seat struct {
 	device *device
 	config backend.Config
-	chain  *queue // a parent's, to share; else nil
+	sharer *Member // a parent whose launch order it shares, or nil
 }
 
 // newComm makes a communicator. It takes the name from rank 0's config, if that has one.
@@ -63,14 +81,15 @@ func (e *Engine) newComm(name string, seats []seat) *comm {
 	}
 	fewest, most := schedule.MaxChannels, schedule.MaxChannels
 	for rank, s := range seats {
-		m := &Member{engine: e, comm: c, rank: rank, device: s.device, config: s.config, chain: s.chain}
-		if m.chain == nil {
-			m.chain = new(queue)
+		m := &Member{engine: e, comm: c, rank: rank, device: s.device, config: s.config, chain: new(queue)}
+		if s.sharer != nil {
+			m.chain, m.sharesChain, s.sharer.sharesChain = s.sharer.chain, true, true
 		}
 		c.members[rank], s.device.members = m, append(s.device.members, m)
 		fewest, most = min(fewest, valueOr(s.config.MinCTAs, 1)), min(most, valueOr(s.config.MaxCTAs, most))
 	}
 	c.layout = e.settings.Planner.Layout(len(seats), fewest, most)
+	e.logNewComm(c)
 	return c
 }
 
@@ -90,10 +109,8 @@ func (m *Member) Size() int { return len(m.comm.members) }
 // Err implements backend.Conn.
 func (m *Member) Err() error {
 	e := m.engine
-	e.mu.Lock()
+	e.lockAndPoll()
 	defer e.unlock()
-	e.findDeadlocks() // one who polls never sleeps in a wait
-	e.advance()
 	if m.err == nil {
 		return nil
 	}
@@ -105,15 +122,28 @@ func (m *Member) Err() error {
 func (m *Member) Close(how backend.Departure) error {
 	e := m.engine
 	e.mu.Lock()
+	e.depart(m, how)
+	m.unlockAndQuiesce()
+	return nil
+}
+
+// depart takes a member out for good.
+func (e *Engine) depart(m *Member, how backend.Departure) {
+	if m.gone != nil {
+		return
+	}
 	if how.Abort {
-		e.stop(m, "Abort", how.Reason)
+		e.stop(m, "Abort", how.Reason, nil)
 	} else if m.absence == nil {
 		m.stopped = true
 		e.revoke(m, nil, diagnose.Absence{Reason: how.Reason, Clean: true})
 	}
+	m.gone = &diagnose.Absence{Rank: m.rank, Reason: how.Reason, Last: m.lastCall()}
 	m.device.members = slices.DeleteFunc(m.device.members, func(o *Member) bool { return o == m })
-	m.unlockAndQuiesce()
-	return nil
+	m.leaveMeetings()
+	if r := m.comm.recovery; r != nil {
+		e.depart(r.members[m.rank], how)
+	}
 }
 
 // unlockAndQuiesce returns when no job is inside the member's buffers. Jobs have all
@@ -139,8 +169,14 @@ func (m *Member) jobEnded() {
 // refusal returns why the member can make no call, or nil.
 func (m *Member) refusal(kind backend.Kind, site backend.Site) error {
 	switch {
+	case m.absence == nil && m.suspended && kind != backend.Resume && kind != backend.Finalize:
+		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is suspended")
 	case m.absence == nil:
 		return nil
+	case m.revokedByUser:
+		err := m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator was revoked; it can only be split, shrunk or closed")
+		err.Cause = m.err
+		return err
 	case m.err == nil:
 		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is closed")
 	}
@@ -155,6 +191,11 @@ func (m *Member) describe(kind backend.Kind, site backend.Site) *diagnose.Call {
 func (m *Member) misuse(class error, kind backend.Kind, site backend.Site, detail string) *backend.Error {
 	f := diagnose.Finding{Error: backend.Error{Class: class, Detail: detail}}
 	return f.For(m.describe(kind, site))
+}
+
+// refuse is misuse for a method that has no Kind.
+func (m *Member) refuse(class error, call, detail string) error {
+	return &backend.Error{Class: class, Call: call, Rank: m.rank, Comm: m.comm.name, Detail: detail}
 }
 
 func (m *Member) lastCall() diagnose.Call {

@@ -22,13 +22,21 @@ type op struct {
 	call     match.Call[*op]
 	task     *task
 	member   *Member // nil unless it communicates
+	index    int     // in its task
 	state    opState
+	listType dtype.Type // of AllToAllV
+	gated    bool       // it waits for every rank's first one-sided call
 	job      *job
 	err      *backend.Error // its own reason to fail at its member's eviction
 	buffers  plan.Buffers
-	scalar   []byte     // a device scalar, read when the op runs
-	listType dtype.Type // of AllToAllV
-	control  *control   // set for a call that changes the communicator
+	scalar   []byte // a device scalar, read when the op runs
+	note     *mark  // a search's, on a WaitSignal
+
+	// What some kinds need.
+	control *control
+	window  *Window
+	offset  int // in the peer's window
+	kernel  *kernelCall
 }
 
 // begin is an op's turn.
@@ -38,6 +46,8 @@ func (e *Engine) begin(o *op) {
 	case m == nil:
 		e.runLocal(o)
 	case m.absence != nil: // evict will settle it
+	case o.call.Kind.OneSided():
+		e.beginOneSided(o)
 	default:
 		o.state = waiting
 		e.decide(m.comm, m.comm.table.Post(&o.call))
@@ -65,13 +75,22 @@ func (o *op) finish(err error) {
 	clear(b.Sends)
 	clear(b.Recvs)
 	b.Send, b.Recv, b.Bias, o.scalar = nil, nil, nil, nil
-	o.state, o.job = settled, nil
+	o.state, o.job, o.gated = settled, nil, false
+	if o.kernel != nil {
+		*o.kernel = kernelCall{name: o.kernel.name}
+	}
 }
 
 func (o *op) snapshot() diagnose.Call {
 	c := diagnose.Call{Header: o.call.Header, Rank: o.task.device.rank(), Seq: o.call.Seq, Site: o.task.site}
 	if m := o.member; m != nil {
 		c.Comm, c.Rank = m.comm.name, m.rank
+	}
+	if o.kernel != nil {
+		c.Label = o.kernel.name
+	}
+	if o.control != nil {
+		c.Fields = o.control.fields
 	}
 	return c
 }
@@ -84,4 +103,18 @@ func snapshots(calls []*match.Call[*op]) []diagnose.Call {
 		}
 	}
 	return all
+}
+
+// nextMissing returns the lowest rank from the given one up that a waiting op waits for, or -1.
+func (o *op) nextMissing(from int) int {
+	c := o.member.comm
+	if !o.gated {
+		return c.table.NextMissing(&o.call, from)
+	}
+	for rank := from; rank < len(c.members); rank++ {
+		if !c.members[rank].usesOneSided {
+			return rank
+		}
+	}
+	return -1
 }

@@ -20,16 +20,17 @@ func (e *Engine) revoke(m *Member, err *backend.Error, why diagnose.Absence) {
 		why.Rank, why.Last = m.rank, m.lastCall()
 		m.absence, m.err = &why, err
 		e.revoked = append(e.revoked, m)
+		e.logDeparture(m)
 	}
 }
 
 // stop revokes a member at its user's wish.
-func (e *Engine) stop(m *Member, call, reason string) {
+func (e *Engine) stop(m *Member, call, reason string, blames []int) {
 	m.failureKnown = true
 	if m.absence == nil {
 		m.stopped = true
 		err := &backend.Error{Class: backend.ErrAborted, Call: call, Rank: m.rank, Comm: m.comm.name, Detail: fmt.Sprintf("rank %d %s", m.rank, reason)}
-		e.revoke(m, err, diagnose.Absence{Reason: reason})
+		e.revoke(m, err, diagnose.Absence{Reason: reason, Blames: blames})
 	}
 }
 
@@ -43,6 +44,8 @@ func (e *Engine) fail(o *op, f *diagnose.Finding, root *diagnose.Absence) {
 	why := diagnose.Absence{Reason: f.Reason, Root: root}
 	if errors.Is(f.Class, backend.ErrMismatch) || errors.Is(f.Class, backend.ErrDeadlock) {
 		why.Cause = o.err
+	} else if errors.Is(f.Class, backend.ErrAborted) {
+		why.Blames = f.Ranks
 	}
 	e.revoke(o.member, o.err, why)
 }
@@ -78,6 +81,10 @@ func (e *Engine) evict(m *Member) {
 		e.lose(c.Owner, m)
 	}
 	e.decide(m.comm, finalize)
+	e.leaveGate(m)
+	if mt := m.comm.growth; mt != nil {
+		mt.fail(diagnose.Lost(m.describe(backend.Grow, mt.site), m.absence))
+	}
 
 	ops := m.device.unsettled(func(o *op) bool { return o.member == m })
 	slices.SortStableFunc(ops, func(a, b *op) int { return rankOfFailure(a) - rankOfFailure(b) })
@@ -114,4 +121,18 @@ func (m *Member) errorOf(o *op) error {
 		m.err = err
 	}
 	return err
+}
+
+// Revoke implements backend.Revoker.
+func (m *Member) Revoke() error {
+	e := m.engine
+	e.mu.Lock()
+	if m.revokedByUser {
+		e.unlock()
+		return m.refuse(backend.ErrInvalidArgument, "Revoke", "the communicator was revoked already")
+	}
+	m.revokedByUser = true
+	e.stop(m, "Revoke", "revoked the communicator", nil)
+	m.unlockAndQuiesce()
+	return nil
 }

@@ -11,9 +11,25 @@ import (
 
 // runLocal runs an op that involves no other rank.
 func (e *Engine) runLocal(o *op) {
+	switch o.call.Kind {
+	case backend.Copy:
+		e.runCopy(o)
+	case backend.RunKernel:
+		j := e.newJob()
+		j.add(o)
+		call := o.snapshot()
+		j.whole = func(ctx context.Context) error { return o.kernel.run(ctx, &call) }
+		e.dispatch(j)
+	default: // its place in the queues is all that it does
+		e.settle(o, nil)
+	}
+}
+
+// runCopy copies an op's Send to its Recv, as a transfer to itself.
+func (e *Engine) runCopy(o *op) {
 	j := e.newJob()
 	j.add(o)
-	j.call.Ranks = append(j.call.Ranks, &o.buffers) // a copy is a transfer to itself
+	j.call.Ranks = append(j.call.Ranks, &o.buffers)
 	j.call.Kind, j.call.BlockBytes = backend.Send, len(o.buffers.Send)
 	j.fused.Prepare(&j.call, nil)
 	e.dispatch(j)
@@ -22,6 +38,10 @@ func (e *Engine) runLocal(o *op) {
 // runMatched runs the calls of a collective or a transfer.
 func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 	header := firstCall(calls).Header
+	if header.Kind == backend.WaitSignal {
+		e.settle(calls[0].Owner, nil)
+		return
+	}
 	if firstCall(calls).Owner.control != nil || header.Kind == backend.Barrier {
 		e.runControl(c, header.Kind, calls)
 		return

@@ -18,6 +18,7 @@ type Stream struct {
 	timeline memory.Timeline
 	failure  failure // the first since the last report
 	closed   bool
+	number   uintptr // its handle, once asked for
 
 	// Tasks are kept by the stream, so that their channels stay in one synctest bubble.
 	idle     []*task
@@ -47,6 +48,34 @@ func (h *Handle) NewStream(req backend.StreamRequest) (backend.Stream, error) {
 	return s, nil
 }
 
+var streamHandles atomic.Uintptr
+
+// Handle implements backend.Stream.
+func (s *Stream) Handle() uintptr {
+	e, d := s.handle.engine, s.handle.device
+	e.mu.Lock()
+	defer e.unlock()
+	if s.number == 0 && !s.closed {
+		if d.streams == nil {
+			d.streams = make(map[uintptr]*Stream)
+		}
+		s.number = streamHandles.Add(0x10) // CUDA reserves 0 to 2
+		d.streams[s.number] = s
+	}
+	return s.number
+}
+
+// BorrowStream implements backend.Device.
+func (h *Handle) BorrowStream(handle uintptr) (backend.Stream, error) {
+	h.engine.mu.Lock()
+	defer h.engine.unlock()
+	s := h.device.streams[handle]
+	if s == nil {
+		return nil, h.device.refusal(backend.ErrInvalidArgument, "BorrowStream", "%#x is not an open stream of device %d", handle, h.device.info.Ordinal)
+	}
+	return s, nil
+}
+
 func (s *Stream) finished() bool {
 	return s.closed && s.queue.last == nil && (s.failure.err == nil || s.failure.known())
 }
@@ -68,6 +97,7 @@ func (s *Stream) Close() error {
 	e.mu.Lock()
 	defer e.unlock()
 	s.closed = true
+	delete(s.handle.device.streams, s.number)
 	if s.owner != nil {
 		// Closing a communicator stops its work, and nobody can Sync this stream any more.
 		t := e.newMarker(s.handle.device, backend.Site{}, s)

@@ -17,6 +17,7 @@ type queue struct {
 
 const (
 	streamOrder = diagnose.StreamOrder
+	eventOrder  = diagnose.EventOrder
 	commOrder   = diagnose.CommOrder
 	deviceOrder = diagnose.DeviceOrder
 )
@@ -61,6 +62,9 @@ type taskState struct {
 	unsettled int
 	started   bool
 	failure   failure
+
+	recording *recording // is reached when it retires
+	awaits    *recording // it inherits the failure before that
 
 	waited     bool // a goroutine waits, and has not been released
 	parked     bool // it sleeps on wake
@@ -123,7 +127,10 @@ func (t *task) follow(earlier *task, order diagnose.Order) {
 func (e *Engine) commit(t *task) {
 	d := t.device
 	for i := range t.ops {
-		t.ops[i].call.Owner, t.ops[i].task = &t.ops[i], t
+		o := &t.ops[i]
+		if o.call.Owner, o.task = o, t; o.call.Kind.OneSided() {
+			e.noteOneSided(o.member)
+		}
 	}
 	for _, q := range t.queues {
 		if q.last = t; q != &d.order {
@@ -139,7 +146,7 @@ func (e *Engine) commit(t *task) {
 		d.oldest = t
 	}
 	d.newest, t.unsettled = t, len(t.ops)
-	if t.waited {
+	if e.logCalls(t); t.waited {
 		t.spins, t.yields = e.patience()
 	}
 	if len(t.after) == 0 {
@@ -153,7 +160,7 @@ func (e *Engine) start(t *task) {
 	t.started = true
 	t.unsettled++ // keeps t from retiring, and being reused, under this loop
 	for i := range t.ops {
-		if o := &t.ops[i]; o.state == queued {
+		if o := &t.ops[i]; o.state == queued && !o.heldInGroup() {
 			e.begin(o)
 		}
 	}
@@ -170,7 +177,9 @@ func (e *Engine) settle(o *op, err error) {
 	if err != nil && t.failure.err == nil {
 		t.failure = failure{err, o.member}
 	}
-	o.finish(err)
+	if o.finish(err); o.call.Kind.OneSided() && err == nil {
+		e.continueOneSided(o)
+	}
 	switch t.unsettled--; {
 	case t.unsettled > 0:
 	case t.started:
@@ -194,7 +203,12 @@ func (e *Engine) retire(t *task) {
 	if t.observes {
 		t.clock.Observe()
 	}
-	t.exchangeFailures()
+	if t.awaits != nil && t.failure.err == nil {
+		t.failure = t.awaits.failure
+	}
+	if t.exchangeFailures(); t.recording != nil {
+		t.recording.reach(t.streams[0])
+	}
 	if t.waited {
 		e.release(t)
 	} else if t.home != nil && len(t.home.idle) < maxIdleTasks {

@@ -22,6 +22,24 @@ func (s *Scratch) take(size int) []byte {
 	return buf
 }
 
+// Bytes returns the memory that s holds.
+func (s *Scratch) Bytes() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	bytes := 0
+	for _, buf := range s.idle {
+		bytes += len(buf)
+	}
+	return bytes
+}
+
+// Release drops that memory.
+func (s *Scratch) Release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.idle = nil
+}
+
 // tiles is one unit's scratch: a stack of partial results, then the results. It
 // takes memory only if it is used.
 type tiles struct {

@@ -84,10 +84,14 @@ func NewTable[T any](ranks int) *Table[T] {
 	return &Table[T]{ranks: make([]rankState[T], ranks), firstGone: nobody, firstFailed: nobody}
 }
 
-// Post enters the next call of a rank that has not left.
+// Post enters the next call of a rank that has not left. A put or a signal is not
+// posted, since it waits for nobody; see Signal.
 func (t *Table[T]) Post(c *Call[T]) Outcome[T] {
-	if c.Kind.Pairwise() {
+	switch c.Kind {
+	case backend.Send, backend.Recv:
 		return t.postTransfer(c)
+	case backend.WaitSignal:
+		return t.postWait(c)
 	}
 	return t.postCollective(c)
 }

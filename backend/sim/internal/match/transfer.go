@@ -12,6 +12,9 @@ type line[T any] struct {
 	// The waiting calls are all Sends or all Recvs.
 	head, tail   *Call[T]
 	sends, recvs int
+
+	signals, waits int      // not consumed yet; made so far
+	waiter         *Call[T] // a rank's waits are in order, so there is one at most
 }
 
 // lineKey finds a line from one of its ends.
@@ -67,6 +70,41 @@ func (t *Table[T]) postTransfer(c *Call[T]) Outcome[T] {
 	return Outcome[T]{Verdict: Matched, Calls: t.pair[:]}
 }
 
+func (t *Table[T]) postWait(c *Call[T]) Outcome[T] {
+	l := t.line(c.Rank, c.Peer, false)
+	l.waits++
+	c.Seq, c.round = l.waits, nil
+	if l.signals < c.Count && t.ranks[c.Peer].gone {
+		return t.strand(c, c.Peer)
+	}
+	l.waiter = c
+	t.ranks[c.Peer].awaitedBy++
+	return t.satisfy(l)
+}
+
+// Signal counts one signal, and returns the WaitSignal that it satisfies, if any.
+func (t *Table[T]) Signal(from, to int) Outcome[T] {
+	l := t.line(from, to, true)
+	l.signals++
+	return t.satisfy(l)
+}
+
+func (t *Table[T]) satisfy(l *line[T]) Outcome[T] {
+	if l.waiter == nil || l.signals < l.waiter.Count {
+		return Outcome[T]{}
+	}
+	l.signals -= l.waiter.Count
+	t.pair[0] = t.popWaiter(l)
+	return Outcome[T]{Verdict: Matched, Calls: t.pair[:1]}
+}
+
+func (t *Table[T]) popWaiter(l *line[T]) *Call[T] {
+	c := l.waiter
+	l.waiter = nil
+	t.ranks[c.Peer].awaitedBy--
+	return c
+}
+
 func (t *Table[T]) push(l *line[T], c *Call[T]) {
 	if l.head == nil {
 		l.head = c
@@ -89,7 +127,13 @@ func (t *Table[T]) pop(l *line[T]) *Call[T] {
 func (t *Table[T]) leaveLines(rank int, stranded []*Call[T]) []*Call[T] {
 	lines := t.ranks[rank].lines
 	for _, key := range slices.Sorted(maps.Keys(lines)) {
-		for l := lines[key]; l.head != nil; {
+		l := lines[key]
+		if l.waiter != nil {
+			if c := t.popWaiter(l); c.Rank != rank {
+				stranded = append(stranded, c)
+			}
+		}
+		for l.head != nil {
 			if c := t.pop(l); c.Rank != rank {
 				stranded = append(stranded, c)
 			}

@@ -1,5 +1,7 @@
 package memory
 
+import "slices"
+
 // Timeline numbers the work of one stream.
 type Timeline struct {
 	Name   string
@@ -65,4 +67,9 @@ func (c Clock) horizon(line *Timeline) uint64 {
 		}
 	}
 	return line.seen
+}
+
+// Observed reports whether the host has waited for all that c is ordered after.
+func (c Clock) Observed() bool {
+	return !slices.ContainsFunc(c, func(m Moment) bool { return !m.seen() })
 }

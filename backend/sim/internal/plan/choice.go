@@ -37,6 +37,9 @@ func ParseChoice(text string) (Choice, error) {
 			if err != nil {
 				return Choice{}, err
 			}
+			if strings.TrimSpace(rest) == "" {
+				return Choice{}, fmt.Errorf("entry %q names no algorithm", entry)
+			}
 			targets, entry = targets[at+1:at+2], rest
 		} else if i > 0 {
 			return Choice{}, fmt.Errorf("entry %q names no collective, which only the first may omit", entry)
@@ -81,4 +84,9 @@ func (c Choice) Tree(collective schedule.Collective) bool {
 // Allows reports whether the simulator has an algorithm left for a collective.
 func (c Choice) Allows(collective schedule.Collective) bool {
 	return c.forbidden[collective]&ringBit == 0 || c.Tree(collective)
+}
+
+// Permits reports which algorithms a collective may use, for a model that picks the faster.
+func (c Choice) Permits(collective schedule.Collective) (ring, tree bool) {
+	return c.forbidden[collective]&ringBit == 0, collective == schedule.AllReduce && c.forbidden[collective]&treeBit == 0
 }

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"unsafe"
 
 	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/backend"
@@ -199,4 +200,31 @@ func newRing(order []int, size int) *ring {
 // NewChannel returns a channel that runs a, in rank order, on a whole block.
 func NewChannel(a *Algorithm, blockBytes int) Channel {
 	return Channel{Algorithm: a, To: blockBytes, ring: newRing(nil, a.Shape().Ranks)}
+}
+
+// Bytes returns about the memory of the layout's rings and algorithms.
+func (l *Layout) Bytes() int {
+	bytes := 0
+	for _, r := range l.rings {
+		if r != nil {
+			bytes += 4 * (len(r.ranks) + len(r.positions))
+		}
+	}
+	for _, a := range l.algorithms {
+		for rank := 0; a != nil && rank < l.ranks; rank++ {
+			for _, lane := range a.Lanes(rank) {
+				bytes += cap(lane.Runs) * int(unsafe.Sizeof(schedule.Run{}))
+			}
+		}
+	}
+	return bytes
+}
+
+// Release drops the rings and algorithms, from the cache too. They are built again when needed.
+func (l *Layout) Release() {
+	for v := range variants {
+		delete(l.planner.cache, algorithmKey{v, l.ranks})
+	}
+	clear(l.rings)
+	clear(l.algorithms[:])
 }

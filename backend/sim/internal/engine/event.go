@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+)
+
+// Event is a backend.Event.
+type Event struct {
+	handle *Handle
+	latest *recording
+}
+
+// recording is one place at which an event was recorded.
+type recording struct {
+	task    *task // nil once it is reached
+	clock   memory.Clock
+	reached time.Time
+	failure failure // its stream's, at that time
+}
+
+// NewEvent implements backend.Device.
+func (h *Handle) NewEvent() (backend.Event, error) { return &Event{handle: h}, nil }
+
+// record places the event at a task that is admitted.
+func (ev *Event) record(t *task) {
+	ev.latest = &recording{task: t}
+	ev.latest.clock.Set(t.clock)
+	t.recording = ev.latest
+}
+
+// reach is called when the recording's task retires.
+func (r *recording) reach(s *Stream) { r.task, r.reached, r.failure = nil, time.Now(), s.failure }
+
+// precede orders t after the event, and returns the recording that it waits for, if any.
+func (ev *Event) precede(t *task) *recording {
+	r := ev.latest
+	if r != nil {
+		t.follow(r.task, eventOrder)
+		t.clock.Join(r.clock)
+		if d := ev.handle.device; d != t.device {
+			d.exportsEvents = true
+		}
+	}
+	return r
+}
+
+// Sync implements backend.Event.
+func (ev *Event) Sync(ctx context.Context, site backend.Site) error {
+	e := ev.handle.engine
+	e.mu.Lock()
+	t := e.newMarker(ev.handle.device, site)
+	t.awaits = ev.precede(t)
+	return e.commitAndWait(ctx, t)
+}
+
+// Done implements backend.Event.
+func (ev *Event) Done() (bool, error) {
+	e := ev.handle.engine
+	e.lockAndPoll()
+	defer e.unlock()
+	r := ev.latest
+	if r == nil || r.task != nil {
+		return r == nil, nil
+	}
+	r.clock.Observe()
+	return true, r.failure.err
+}
+
+// Since implements backend.Event.
+func (ev *Event) Since(start backend.Event) (time.Duration, error) {
+	e := ev.handle.engine
+	e.mu.Lock()
+	defer e.unlock()
+	from, to := start.(*Event).latest, ev.latest
+	if !from.clock.Observed() || !to.clock.Observed() {
+		return 0, ev.handle.device.refusal(backend.ErrInvalidUsage, "Event.Since", "nothing has waited for both events; Sync first")
+	}
+	return to.reached.Sub(from.reached), nil
+}
+
+// Close implements backend.Event.
+func (*Event) Close() error { return nil }

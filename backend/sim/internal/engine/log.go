@@ -1,0 +1,59 @@
+package engine
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// SetLogger replaces the logger; nil logs nothing.
+func (e *Engine) SetLogger(l *slog.Logger) { e.logger.Store(l) }
+
+func (e *Engine) logs(level slog.Level) bool {
+	l := e.logger.Load()
+	return l != nil && l.Enabled(context.Background(), level)
+}
+
+// log holds a record back until the mutex is free, since a handler may do anything.
+func (e *Engine) log(level slog.Level, message string, attrs ...slog.Attr) {
+	r := slog.NewRecord(time.Now(), level, message, 0)
+	r.AddAttrs(attrs...)
+	e.records = append(e.records, r)
+}
+
+func (e *Engine) emit(records []slog.Record) {
+	for _, r := range records {
+		if l := e.logger.Load(); l != nil {
+			_ = l.Handler().Handle(context.Background(), r) // as slog.Logger does
+		}
+	}
+}
+
+func (e *Engine) logNewComm(c *comm) {
+	if e.logs(slog.LevelInfo) {
+		e.log(slog.LevelInfo, "communicator made", slog.String("comm", c.name), slog.Int("size", len(c.members)))
+	}
+}
+
+func (e *Engine) logDeparture(m *Member) {
+	switch {
+	case m.err != nil && e.logs(slog.LevelWarn):
+		e.log(slog.LevelWarn, "communicator revoked", slog.String("comm", m.comm.name), slog.Int("rank", m.rank), slog.Any("error", m.err))
+	case m.err == nil && e.logs(slog.LevelInfo):
+		e.log(slog.LevelInfo, "rank left", slog.String("comm", m.comm.name), slog.Int("rank", m.rank), slog.String("how", m.absence.Reason))
+	}
+}
+
+func (e *Engine) logCalls(t *task) {
+	if len(t.ops) == 0 || !e.logs(slog.LevelDebug) {
+		return
+	}
+	for i := range t.ops {
+		c := t.ops[i].snapshot()
+		attrs := []slog.Attr{slog.String("call", c.Name()), slog.String("comm", c.Comm), slog.Int("rank", c.Rank), slog.String("site", c.Site.String())}
+		if c.Type != 0 {
+			attrs = append(attrs, slog.Int("count", c.Count), slog.String("type", c.Type.String()))
+		}
+		e.log(slog.LevelDebug, "call queued", attrs...)
+	}
+}

@@ -1,0 +1,84 @@
+package engine
+
+import (
+	"unsafe"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+)
+
+// Memory is a backend.Memory.
+type Memory struct {
+	handle  *Handle
+	data    []byte
+	address uintptr
+	pinned  bool
+	site    backend.Site
+	history memory.History
+	freed   bool
+}
+
+// Alloc implements backend.Device.
+func (h *Handle) Alloc(req backend.AllocRequest) (backend.Memory, error) {
+	data, err := memory.Allocate(req.Size)
+	if err != nil {
+		return nil, &backend.Error{Class: backend.ErrInvalidArgument, Call: "Alloc", Rank: -1, Site: req.Site, Detail: err.Error()}
+	}
+	m := &Memory{handle: h, data: data, address: uintptr(unsafe.Pointer(unsafe.SliceData(data))), site: req.Site}
+	if m.pinned = req.Kind == backend.PinnedMemory; m.pinned {
+		m.history.MarkWritten(0, len(data)) // the host's writes cannot be seen
+	}
+	h.engine.mu.Lock()
+	defer h.engine.unlock()
+	if h.device.memory == nil {
+		h.device.memory = make(map[*Memory]struct{})
+	}
+	h.device.memory[m] = struct{}{}
+	return m, nil
+}
+
+// BorrowMemory implements backend.Device. The other library is another user of the same simulator.
+func (h *Handle) BorrowMemory(address uintptr, size int) (backend.Memory, int, error) {
+	h.engine.mu.Lock()
+	defer h.engine.unlock()
+	for m := range h.device.memory {
+		if offset := address - m.address; offset < uintptr(len(m.data)) && size <= len(m.data)-int(offset) {
+			return m, int(offset), nil
+		}
+	}
+	return nil, 0, h.device.refusal(backend.ErrInvalidArgument, "BorrowMemory",
+		"the %d bytes at %#x are not within one allocation of simulated device %d", size, address, h.device.info.Ordinal)
+}
+
+// Address implements backend.Memory.
+func (m *Memory) Address() uintptr { return m.address }
+
+// Host implements backend.Memory.
+func (m *Memory) Host() []byte {
+	m.handle.engine.mu.Lock()
+	defer m.handle.engine.unlock()
+	if !m.pinned {
+		return nil
+	}
+	return m.data
+}
+
+// Free implements backend.Memory.
+func (m *Memory) Free() error {
+	m.handle.engine.mu.Lock()
+	defer m.handle.engine.unlock()
+	if use, found := m.history.Conflict(&memory.Access{To: len(m.data), Write: true}, nil); found {
+		call := diagnose.Call{Rank: m.handle.device.rank()}
+		call.Kind = backend.Free
+		return diagnose.InUse(m.site, use).For(&call)
+	}
+	m.release()
+	return nil
+}
+
+// release leaves the bytes to the queued ops that hold them, and then to the collector.
+func (m *Memory) release() {
+	m.freed, m.data = true, nil
+	delete(m.handle.device.memory, m)
+}

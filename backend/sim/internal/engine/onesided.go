@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+)
+
+// Window is a backend.Window.
+type Window struct {
+	engine *Engine
+	data   []byte // nil after Deregister
+	size   int
+	peers  []*Window // by rank
+}
+
+// RegisterWindow implements backend.WindowMaker.
+func (m *Member) RegisterWindow(ctx context.Context, req backend.WindowRequest) (backend.Window, error) {
+	b, e := req.Buffer, m.engine
+	mem := b.Memory.(*Memory)
+	e.mu.Lock()
+	if mem.freed {
+		e.unlock()
+		return nil, m.misuse(backend.ErrInvalidArgument, backend.RegisterWindow, req.Site, "the buffer was freed by its owner")
+	}
+	w := &Window{engine: e, data: mem.data[b.Offset:][:b.Size], size: b.Size}
+	mem.history.MarkWritten(b.Offset, b.Offset+b.Size) // a peer's put may be queued after this rank's read
+	e.unlock()
+
+	c := &control{window: w, fields: []diagnose.Field{{Name: "flags", Value: fmt.Sprintf("%#x", uint32(req.Flags))}}}
+	if err := m.call(ctx, backend.RegisterWindow, req.Site, c); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+func joinWindows(calls []*match.Call[*op]) {
+	peers := make([]*Window, len(calls))
+	for rank, call := range calls {
+		peers[rank] = call.Owner.control.window
+		peers[rank].peers = peers
+	}
+}
+
+// Deregister implements backend.Window.
+func (w *Window) Deregister() error {
+	w.engine.mu.Lock()
+	defer w.engine.unlock()
+	w.data = nil
+	return nil
+}
+
+func (m *Member) checkPut(call *backend.Call, site backend.Site) error {
+	size, width := call.Window.(*Window).peers[call.Peer].size, call.Type.Size()
+	if call.WindowOffset+call.Send.Size <= size {
+		return nil
+	}
+	return m.misuse(backend.ErrInvalidArgument, call.Kind, site, fmt.Sprintf("%d %v at offset %d pass the end of rank %d's window, which holds %d",
+		call.Count, call.Type, call.WindowOffset/width, call.Peer, size/width))
+}
+
+// NCCL sets up one-sided calls on the host, in a collective, when a rank makes its first.
+// So ops wait at a gate that opens when all ranks have issued one.
+
+func (e *Engine) noteOneSided(m *Member) {
+	if c := m.comm; !m.usesOneSided {
+		m.usesOneSided = true
+		if c.oneSidedUsers++; c.oneSidedUsers == len(c.members) {
+			for _, o := range c.gated {
+				o.gated = false
+			}
+			e.resumable, c.gated = append(e.resumable, c.gated...), nil
+		}
+	}
+}
+
+// leaveGate withdraws an absent member's ops, and fails the others if it never passed.
+func (e *Engine) leaveGate(m *Member) {
+	c := m.comm
+	own := func(o *op) bool { return o.member == m }
+	c.gated, e.resumable = slices.DeleteFunc(c.gated, own), slices.DeleteFunc(e.resumable, own)
+	if !m.usesOneSided && c.neverOneSided == nil {
+		c.neverOneSided = m
+		for _, o := range c.gated {
+			e.loseAtGate(o)
+		}
+	}
+}
+
+func (e *Engine) loseAtGate(o *op) {
+	call, absence := o.snapshot(), o.member.comm.neverOneSided.absence
+	e.fail(o, diagnose.LostBeforeOneSided(&call, absence), absence.Origin())
+}
+
+// heldInGroup reports whether o must wait for an earlier one-sided call of its task.
+// Once that has settled, continueOneSided begins the next.
+func (o *op) heldInGroup() bool {
+	if !o.call.Kind.OneSided() {
+		return false
+	}
+	for j := o.index - 1; j >= 0; j-- {
+		if earlier := &o.task.ops[j]; earlier.member == o.member && earlier.call.Kind.OneSided() {
+			return true
+		}
+	}
+	return false
+}
+
+func (e *Engine) beginOneSided(o *op) {
+	c := o.member.comm
+	o.state = waiting
+	switch peer := c.members[o.call.Peer]; {
+	case c.neverOneSided != nil:
+		e.loseAtGate(o)
+	case c.oneSidedUsers < len(c.members):
+		o.gated, c.gated = true, append(c.gated, o)
+	case o.call.Kind == backend.WaitSignal:
+		e.decide(c, c.table.Post(&o.call))
+	case peer.absence != nil:
+		e.lose(o, peer)
+	case o.call.Kind == backend.Signal:
+		e.settle(o, nil)
+	case o.window.peers[peer.rank].data == nil:
+		f := refusal(backend.ErrInvalidUsage, "rank %d has deregistered its part of the window", peer.rank)
+		f.Ranks, f.Reason = []int{peer.rank}, "put to a window that was gone"
+		f.Hint = "a rank must wait for every put to it before it calls Deregister"
+		e.fail(o, f, nil)
+	default:
+		o.buffers.Recv = o.window.peers[peer.rank].data[o.offset:][:len(o.buffers.Send)]
+		e.runCopy(o)
+	}
+}
+
+// continueOneSided follows the success of a one-sided op: it delivers the signal, and
+// gives the turn to the member's next one in the group.
+func (e *Engine) continueOneSided(o *op) {
+	m := o.member
+	for i := o.index + 1; i < len(o.task.ops) && m.absence == nil; i++ {
+		if next := &o.task.ops[i]; next.member == m && next.call.Kind.OneSided() {
+			e.resumable = append(e.resumable, next)
+			break
+		}
+	}
+	if o.call.Kind != backend.WaitSignal {
+		e.decide(m.comm, m.comm.table.Signal(m.rank, o.call.Peer))
+	}
+}
+
+func (e *Engine) resume(o *op) {
+	e.suspect(o.task.device)
+	e.begin(o)
+}

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/internal/ranklist"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// Shrink implements backend.Resizer. It takes no turn in any queue, since it must work
+// when the communicator does not.
+func (m *Member) Shrink(ctx context.Context, req backend.ShrinkRequest) (backend.Conn, error) {
+	e := m.engine
+	e.mu.Lock()
+	if err := m.shrinkRefusal(&req); err != nil {
+		e.unlock()
+		return nil, err
+	}
+	if m.failureKnown = true; req.Abort {
+		e.stop(m, "Shrink", "is shrinking the communicator to leave out "+ranklist.Format(req.Exclude), req.Exclude)
+		m.unlockAndQuiesce()
+		e.mu.Lock()
+	}
+	g := m.shrinkGuest(&req)
+	m.shrinking = g
+	mt := m.shrinkMeeting(g, req.Exclude)
+	e.arrive(ctx, mt, g)
+
+	// The guest counts as a sleeper, so that a survivor that waits for it elsewhere is told.
+	m.device.attending = g
+	e.parked++
+	e.suspect(m.device)
+	conns, err := e.await(ctx, mt, g)
+	e.mu.Lock()
+	defer e.unlock()
+	m.shrinking = nil
+	if e.parked--; m.device.attending == g {
+		m.device.attending = nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return conns[0], nil
+}
+
+func (m *Member) shrinkRefusal(req *backend.ShrinkRequest) error {
+	switch {
+	case m.gone != nil, m.suspended && m.absence == nil:
+		return m.refusal(backend.Shrink, req.Site)
+	case !req.Abort && m.absence == nil && !m.chain.clock.Observed():
+		err := m.misuse(backend.ErrInvalidUsage, backend.Shrink, req.Site, "the communicator has queued work that nothing has waited for")
+		err.Hint = "Sync its streams first, or stop the work with ShrinkAbort"
+		return err
+	}
+	return nil
+}
+
+func (m *Member) shrinkGuest(req *backend.ShrinkRequest) *guest {
+	share, mode := m.config.ShrinkShare, "ShrinkIdle"
+	if req.Abort {
+		mode = "ShrinkAbort"
+	}
+	if m.absence != nil {
+		share = nil
+	}
+	below, _ := slices.BinarySearch(req.Exclude, m.rank)
+	g := &guest{seat: m.childSeat(req.Config, share), parent: m, rank: m.rank - below, size: m.Size() - len(req.Exclude)}
+	excluded := ranklist.Format(req.Exclude)
+	if strings.HasSuffix(excluded, "more") { // folded, so two lists could read alike
+		excluded += fmt.Sprintf(" (checksum %08x)", crc32.ChecksumIEEE(fmt.Append(nil, req.Exclude)))
+	}
+	g.call = *m.describe(backend.Shrink, req.Site)
+	g.call.Fields = []diagnose.Field{{Name: "exclusion", Value: "of " + excluded}, {Name: "mode", Value: mode}}
+	return g
+}
+
+// shrinkMeeting returns the meeting of the survivors that g names, which may have failed.
+// Meetings with no survivor in common are independent.
+func (m *Member) shrinkMeeting(g *guest, exclude []int) *meeting {
+	c := m.comm
+	missed := m.missedShrink
+	m.missedShrink = nil
+	for _, open := range c.shrinks {
+		if open.exclusion == g.call.Fields[0] {
+			return open
+		}
+	}
+	if missed != nil && (missed.exclusion == g.call.Fields[0] || missed.failure.Is(backend.ErrMismatch)) {
+		return missed
+	}
+
+	mt := &meeting{exclusion: g.call.Fields[0], name: func() string { return c.childName("shrink") }}
+	mt.closed = func() { c.shrinks = slices.DeleteFunc(c.shrinks, func(o *meeting) bool { return o == mt }) }
+	mt.failed = func() {
+		mt.closed()
+		for _, survivor := range mt.expected {
+			if g := survivor.shrinking; g == nil || g.meeting != nil && g.meeting.failure != nil {
+				survivor.missedShrink = mt
+			}
+		}
+	}
+	for _, survivor := range c.members {
+		if _, excluded := slices.BinarySearch(exclude, survivor.rank); !excluded {
+			mt.expected = append(mt.expected, survivor)
+		}
+	}
+	if at := slices.IndexFunc(mt.expected, func(survivor *Member) bool { return survivor.gone != nil }); at >= 0 {
+		mt.fail(diagnose.Lost(&g.call, mt.expected[at].gone))
+		return mt
+	}
+	for _, open := range slices.Clone(c.shrinks) {
+		if open.expects(m) || slices.ContainsFunc(mt.expected, open.seats) {
+			f := open.disagreement(g)
+			mt.fail(f)
+			open.fail(f)
+		}
+	}
+	if mt.failure == nil {
+		c.shrinks = append(c.shrinks, mt)
+	}
+	return mt
+}
+
+func (mt *meeting) place(m *Member) (rank int, expected bool) {
+	return slices.BinarySearchFunc(mt.expected, m.rank, func(o *Member, rank int) int { return o.rank - rank })
+}
+
+func (mt *meeting) expects(m *Member) bool {
+	_, expected := mt.place(m)
+	return expected
+}
+
+func (mt *meeting) seats(m *Member) bool {
+	rank, expected := mt.place(m)
+	return expected && mt.guests[rank] != nil
+}
+
+// leaveMeetings fails the meetings that need a member which is gone.
+func (m *Member) leaveMeetings() {
+	for _, mt := range slices.Clone(m.comm.shrinks) {
+		if mt.expects(m) {
+			mt.fail(diagnose.Lost(&mt.first.call, m.gone))
+		}
+	}
+	if mt := m.growing; mt != nil {
+		mt.fail(diagnose.Lost(m.describe(backend.Grow, mt.site), m.gone))
+	}
+}
+
+// NewGrowID implements backend.Resizer.
+func (m *Member) NewGrowID() (backend.ID, error) {
+	e, c := m.engine, m.comm
+	e.mu.Lock()
+	defer e.unlock()
+	if err := m.refusal(backend.Grow, backend.Site{}); err != nil {
+		return backend.ID{}, err
+	}
+	if c.growth != nil {
+		return backend.ID{}, m.refuse(backend.ErrInvalidUsage, "NewGrowID", "the next Grow has its ID already; one rank makes one for each Grow")
+	}
+	id, mt := e.newMeeting()
+	mt.growing, mt.name, c.growth = c, func() string { return c.childName("grow") }, mt
+	return id, nil
+}
+
+// Grow implements backend.Resizer. The present ranks agree in a collective, and then
+// meet the newcomers.
+func (m *Member) Grow(ctx context.Context, req backend.GrowRequest) (backend.Conn, error) {
+	g := newGuest(backend.Grow, m.childSeat(req.Config, nil), m.rank, req.Size, req.Site)
+	g.parent, g.call.Comm = m, m.comm.name
+	if req.Size > schedule.MaxRanks {
+		return nil, tooManyRanks(req.Size).For(&g.call)
+	}
+	if err := m.call(ctx, backend.Grow, req.Site, &control{guest: g, fields: g.call.Fields}); err != nil {
+		return nil, err
+	}
+	m.engine.mu.Lock()
+	conns, err := m.engine.await(ctx, g.meeting, g)
+	if err != nil {
+		return nil, err
+	}
+	return conns[0], nil
+}
+
+func (e *Engine) seatPresentRanks(c *comm, calls []*match.Call[*op]) *diagnose.Finding {
+	mt := c.growth
+	if mt == nil {
+		f := refusal(backend.ErrInvalidUsage, "no rank of %q has called NewGrowID, so no newcomer can join", c.name)
+		f.Hint = "one rank calls NewGrowID before its Grow, and hands the ID to the newcomers"
+		return f
+	}
+	c.growth = nil
+	mt.open()
+	for _, call := range calls {
+		call.Owner.member.growing = mt
+		e.seat(mt, call.Owner.control.guest)
+	}
+	return nil
+}

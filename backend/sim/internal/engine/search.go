@@ -1,0 +1,211 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+)
+
+// search is a depth-first walk of the waits. Its methods return the deadlock that
+// a node leads to, or nil.
+type search struct {
+	deviceOrder bool // follow the edges of that rule
+	explain     bool
+	// Marks of the current pass are valid, and findings from firstPass on.
+	firstPass, pass uint64
+	path            []step
+}
+
+// mark is a search's note on a task or a collective.
+type mark struct {
+	pass    uint64
+	onPath  bool
+	depth   int
+	finding *diagnose.Finding
+}
+
+// step is an edge of the path: an op or a guest that waits, or a task behind another.
+type step struct {
+	op     *op
+	guest  *guest
+	task   *task
+	behind diagnose.Order
+}
+
+var unexplained = new(diagnose.Finding)
+
+func (s *search) begin(deviceOrder, explain bool) {
+	s.pass++
+	s.deviceOrder, s.explain, s.firstPass = deviceOrder, explain, s.pass
+}
+
+// enter reports whether a node is new to this pass. If not, it returns what is known of it.
+func (s *search) enter(m *mark) (known *diagnose.Finding, fresh bool) {
+	switch {
+	case m.pass >= s.firstPass && m.finding != nil:
+		return m.finding, false
+	case m.pass != s.pass:
+		*m = mark{pass: s.pass, onPath: true, depth: len(s.path)}
+		return nil, true
+	case !m.onPath:
+		return nil, false
+	case !s.explain:
+		return unexplained, false
+	}
+	return diagnose.Deadlock(describeCycle(s.path[m.depth:]), s.deviceOrder), false
+}
+
+func (s *search) task(t *task) *diagnose.Finding {
+	if t == nil {
+		return nil
+	}
+	f, fresh := s.enter(&t.mark)
+	if !fresh {
+		return f
+	}
+	for _, earlier := range t.after {
+		if f == nil && (s.deviceOrder || earlier.order != deviceOrder) {
+			s.path = append(s.path, step{task: t, behind: earlier.order})
+			f = s.task(earlier.task)
+			s.pop()
+		}
+	}
+	for i := range t.ops {
+		if o := &t.ops[i]; f == nil && o.state == waiting && o.member.absence == nil {
+			f = s.op(o)
+		}
+	}
+	t.mark.onPath, t.mark.finding = false, f
+	return f
+}
+
+// op follows a waiting op. The ops of one collective are one node, so that a pass is linear.
+func (s *search) op(o *op) (f *diagnose.Finding) {
+	if own := o.mark(); own != nil {
+		if known, fresh := s.enter(own); !fresh {
+			return known
+		}
+		defer func() { own.onPath, own.finding = false, f }()
+	}
+	members := o.member.comm.members
+	s.path = append(s.path, step{op: o})
+	for rank := o.nextMissing(0); rank >= 0 && f == nil; rank = o.nextMissing(rank + 1) {
+		switch peer := members[rank]; {
+		case o.gated:
+			f = s.host(peer, true)
+		case o.call.Kind == backend.WaitSignal:
+			f = s.signaller(peer, o.member.rank)
+		default:
+			f = s.member(peer)
+		}
+	}
+	s.pop()
+	return f
+}
+
+// mark returns the note of an op that is a node of its own, or nil.
+func (o *op) mark() *mark {
+	if round := o.call.Round(); round != nil {
+		if round.Note == nil {
+			round.Note = new(mark)
+		}
+		return round.Note.(*mark)
+	}
+	if o.note == nil && o.call.Kind.OneSided() {
+		o.note = new(mark)
+	}
+	return o.note
+}
+
+// member follows what a member's next call must wait for.
+func (s *search) member(m *Member) *diagnose.Finding {
+	d := m.device
+	f := s.task(d.head(m.chain))
+	if f == nil && s.deviceOrder {
+		f = s.task(d.head(&d.order))
+	}
+	if g := d.attending; f == nil && g != nil && m.chain.last == nil && (s.deviceOrder || g.parent == m) {
+		f = s.shrink(g)
+	}
+	return f
+}
+
+// signaller is member for a signal, which may be in a task that has started: then it
+// waits only for the one-sided calls before it.
+func (s *search) signaller(m *Member, to int) *diagnose.Finding {
+	var current *op
+	for i, t := 0, m.device.head(m.chain); t != nil && t.started && i < len(t.ops); i++ {
+		o := &t.ops[i]
+		if o.member != m || o.state == settled || !o.call.Kind.OneSided() {
+			continue
+		}
+		if current = cmp.Or(current, o); o.call.Kind == backend.WaitSignal || o.call.Peer != to {
+			continue
+		}
+		if current.state != waiting {
+			return nil
+		}
+		return s.op(current)
+	}
+	return s.member(m)
+}
+
+// host follows what keeps a member's host from making a call that takes no turn in
+// any queue: a launch that the host waits for.
+func (s *search) host(m *Member, ownOnly bool) *diagnose.Finding {
+	for t := m.device.oldest; t != nil; t = t.newer {
+		if t.waited && (slices.Contains(t.queues, m.chain) || s.deviceOrder && !ownOnly) {
+			return s.task(t)
+		}
+	}
+	return nil
+}
+
+// shrink follows a rank that waits in Shrink for the other survivors.
+func (s *search) shrink(g *guest) *diagnose.Finding {
+	mt := g.meeting
+	f, fresh := s.enter(&mt.mark)
+	if !fresh {
+		return f
+	}
+	s.path = append(s.path, step{guest: g})
+	for rank, m := range mt.expected {
+		if f == nil && mt.guests != nil && mt.guests[rank] == nil {
+			f = s.host(m, false)
+		}
+	}
+	s.pop()
+	mt.mark.onPath, mt.mark.finding = false, f
+	return f
+}
+
+func (s *search) pop() {
+	s.path[len(s.path)-1] = step{}
+	s.path = s.path[:len(s.path)-1]
+}
+
+// describeCycle starts at the wait of the lowest device, so that reruns read alike,
+// and gives only the first of several tasks queued in a row.
+func describeCycle(cycle []step) []diagnose.Wait {
+	start := slices.IndexFunc(cycle, func(s step) bool { return s.op != nil })
+	for i, s := range cycle {
+		if s.op != nil && s.op.task.device.info.Ordinal < cycle[start].op.task.device.info.Ordinal {
+			start = i
+		}
+	}
+	var waits []diagnose.Wait
+	for _, s := range slices.Concat(cycle[start:], cycle[:start]) {
+		if s.op != nil {
+			waits = append(waits, s.op.wait())
+		} else if s.guest != nil {
+			waits = append(waits, diagnose.Wait{Call: s.guest.call, For: s.guest.meeting.missing()})
+		} else if last := &waits[len(waits)-1]; last.Behind == 0 {
+			waits = append(waits, diagnose.Wait{Call: s.task.snapshot(), Behind: s.behind})
+		} else {
+			last.Behind = max(last.Behind, s.behind)
+		}
+	}
+	return waits
+}

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+)
+
+// Split implements backend.Conn.
+func (m *Member) Split(ctx context.Context, req backend.SplitRequest) (backend.Conn, error) {
+	c := &control{split: req}
+	if err := m.splitter().call(ctx, backend.Split, req.Site, c); err != nil || c.child == nil {
+		return nil, err
+	}
+	return c.child, nil
+}
+
+// splitter returns the member that carries m's Split. After Revoke, its own table
+// has lost it, so the ranks meet in a fresh one.
+func (m *Member) splitter() *Member {
+	e, c := m.engine, m.comm
+	e.mu.Lock()
+	defer e.unlock()
+	if !m.revokedByUser {
+		return m
+	}
+	if c.recovery == nil {
+		seats := make([]seat, len(c.members))
+		for rank, old := range c.members {
+			seats[rank] = seat{device: old.device, config: old.config}
+			seats[rank].config.SplitShare = nil
+		}
+		c.recovery = e.newComm(c.name, seats)
+		c.recovery.children = c.children
+		for rank, old := range c.members {
+			if old.gone != nil {
+				e.depart(c.recovery.members[rank], backend.Departure{Abort: true, Reason: old.gone.Reason})
+			}
+		}
+	}
+	return c.recovery.members[m.rank]
+}
+
+func (e *Engine) split(parent *comm, calls []*match.Call[*op]) {
+	var ops []*op
+	for _, call := range calls {
+		if call.Owner.control.split.Color != backend.NoColor {
+			ops = append(ops, call.Owner)
+		}
+	}
+	slices.SortStableFunc(ops, func(a, b *op) int {
+		x, y := &a.control.split, &b.control.split
+		return cmp.Or(cmp.Compare(x.Color, y.Color), cmp.Compare(x.Key, y.Key))
+	})
+	name := parent.childName("split")
+	for len(ops) > 0 {
+		color := ops[0].control.split.Color
+		var seats []seat
+		for _, o := range ops {
+			if o.control.split.Color != color {
+				break
+			}
+			seats = append(seats, o.member.childSeat(o.control.split.Config, o.member.config.SplitShare))
+		}
+		for rank, child := range e.newComm(fmt.Sprintf("%s:%d", name, color), seats).members {
+			ops[rank].control.child = child
+		}
+		ops = ops[len(seats):]
+	}
+}
+
+// childSeat returns m's seat in a communicator made from its own.
+func (m *Member) childSeat(config backend.Config, share *bool) seat {
+	s := seat{device: m.device, config: config}
+	if valueOr(share, false) {
+		s.sharer = m
+	}
+	return s
+}

@@ -1,0 +1,122 @@
+package coll
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// Event marks a place in a stream, so that other streams or the host can wait for
+// it. It can be recorded again; each use refers to the latest Record before it.
+type Event struct {
+	event    backend.Event
+	device   *Device
+	recorded atomic.Bool
+	closed   atomic.Bool
+}
+
+// NewEvent returns an event that has not been recorded. Waiting for that waits for nothing.
+func (d *Device) NewEvent() (*Event, error) {
+	if p := d.check(); p != nil {
+		return nil, p.in("NewEvent", noRank)
+	}
+	event, err := d.device.NewEvent()
+	if err != nil {
+		return nil, err
+	}
+	e := &Event{event: event, device: d}
+	if !d.events.add(e) {
+		return nil, d.check().in("NewEvent", noRank)
+	}
+	return e, nil
+}
+
+// Record places e, which belongs to the same device, after the work queued on s so far.
+//
+//go:noinline
+func (s *Stream) Record(ctx context.Context, e *Event) error {
+	err := s.launchEvent(ctx, backend.Record, e, callsite.Caller())
+	if err == nil {
+		e.recorded.Store(true)
+	}
+	return err
+}
+
+// Wait holds the work queued on s from now on until e is reached. It does not block
+// the host. The event may belong to another device.
+//
+//go:noinline
+func (s *Stream) Wait(ctx context.Context, e *Event) error {
+	return s.launchEvent(ctx, backend.WaitEvent, e, callsite.Caller())
+}
+
+func (s *Stream) launchEvent(ctx context.Context, kind backend.Kind, e *Event, site backend.Site) error {
+	if err := s.ready(ctx, kind.String()); err != nil {
+		return err
+	}
+	p := e.check()
+	if p == nil && (!e.device.provider.is(s.device.provider) || kind == backend.Record && !e.device.is(s.device)) {
+		p = badArgument("the event belongs to %s", e.device.otherThan(s.device))
+	}
+	if p != nil {
+		return p.in(kind.String(), s.rank())
+	}
+	return s.launch(ctx, false, site, func(call *backend.Call) { call.Kind, call.Event = kind, e.event })
+}
+
+// Sync waits until the event is reached, and returns a failure of the work before it
+// that its stream had not reported. If ctx ends first, the work goes on.
+//
+//go:noinline
+func (e *Event) Sync(ctx context.Context) error {
+	if p := firstProblem(checkContext(ctx), e.check()); p != nil {
+		return p.in("Event.Sync", noRank)
+	}
+	return e.event.Sync(ctx, callsite.Caller())
+}
+
+// Done reports, without blocking, whether the event is reached. Seeing true counts as a Sync.
+func (e *Event) Done() (bool, error) {
+	if p := e.check(); p != nil {
+		return false, p.in("Event.Done", noRank)
+	}
+	return e.event.Done()
+}
+
+// Since returns the time from start to e, which belong to one device. The host must
+// have waited for both.
+func (e *Event) Since(start *Event) (time.Duration, error) {
+	p := firstProblem(e.check(), start.check())
+	switch {
+	case p != nil:
+	case !start.device.is(e.device):
+		p = badArgument("start belongs to %s", start.device.otherThan(e.device))
+	case !e.recorded.Load() || !start.recorded.Load():
+		p = badUsage("one of the events was never recorded")
+	default:
+		return e.event.Since(start.event)
+	}
+	return 0, p.in("Event.Since", noRank)
+}
+
+// Close releases the event; queued work is not affected. It is safe to repeat.
+func (e *Event) Close() error {
+	if e == nil || e.event == nil || e.closed.Swap(true) {
+		return nil
+	}
+	e.device.events.remove(e)
+	return e.event.Close()
+}
+
+func (e *Event) check() *problem {
+	switch {
+	case e == nil || e.event == nil:
+		return badArgument("the event is nil, or not from NewEvent")
+	case e.closed.Load():
+		return badUsage("the event is closed")
+	}
+	return nil
+}

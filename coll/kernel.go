@@ -1,0 +1,119 @@
+package coll
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// Kernel is compute on a stream. It declares the device buffers that it uses, so that
+// the simulator can find its races; one that it updates goes in both lists.
+type Kernel struct {
+	// Name appears in errors and traces.
+	Name          string
+	Reads, Writes []Buffer
+
+	// Go is the kernel on the simulator. It runs on a goroutine of its own when the stream
+	// reaches it, and gets at the buffers through [View]. Its context ends when the device
+	// is closed. Its error, or its panic, goes to [Stream.Sync].
+	Go func(ctx context.Context, m *KernelMemory) error
+	// GPU is the kernel on a GPU: it queues work on the raw stream, on a thread that is
+	// bound to the device, and finds the buffers by [Buffer.Address].
+	GPU func(stream uintptr) error
+}
+
+// Launch queues a kernel. If it lacks the function for this backend, the error matches
+// [errors.ErrUnsupported].
+//
+//go:noinline
+func (s *Stream) Launch(ctx context.Context, k Kernel) error {
+	site := callsite.Caller()
+	if err := s.ready(ctx, "Launch"); err != nil {
+		return err
+	}
+	lowered := &backend.Kernel{Name: k.Name, GPU: k.GPU}
+	p := firstProblem(s.lowerBuffers(&lowered.Reads, k.Reads, "Reads"), s.lowerBuffers(&lowered.Writes, k.Writes, "Writes"))
+	switch from := s.device.provider; {
+	case p != nil:
+	case k.Go == nil && k.GPU == nil:
+		p = badArgument("kernel %q has neither a Go nor a GPU function", k.Name)
+	case from.info.Features.Has(backend.FeatureGoKernels) && k.Go == nil:
+		p = from.lacks(fmt.Sprintf("a GPU, and kernel %q has no Go function", k.Name))
+	case k.GPU == nil:
+		p = from.require(backend.FeatureGoKernels, fmt.Sprintf("Go kernels, and kernel %q has no GPU function", k.Name))
+	}
+	if p != nil {
+		return p.in("Launch", s.rank())
+	}
+	if k.Go != nil {
+		declared := slices.Concat(k.Writes, k.Reads)
+		lowered.Go = func(ctx context.Context, reads, writes [][]byte) error {
+			m := &KernelMemory{buffers: declared, bytes: slices.Concat(writes, reads)}
+			return m.end(k.Go(ctx, m))
+		}
+	}
+	return s.launch(ctx, false, site, func(call *backend.Call) { call.Kind, call.Kernel = backend.RunKernel, lowered })
+}
+
+func (s *Stream) lowerBuffers(to *[]backend.Buffer, list []Buffer, name string) *problem {
+	*to = make([]backend.Buffer, len(list))
+	for i := range list {
+		if list[i].check(name, s.device, false) != nil {
+			return list[i].check(fmt.Sprintf("%s[%d]", name, i), s.device, false)
+		}
+		list[i].lower(&(*to)[i])
+	}
+	return nil
+}
+
+// KernelMemory is the buffers of a running Go kernel.
+type KernelMemory struct {
+	mu      sync.Mutex
+	buffers []Buffer
+	bytes   [][]byte
+	misuse  error
+}
+
+// View returns the elements of b, which lies within one of the kernel's Reads or
+// Writes. The slice is valid until the kernel returns. If b is undeclared or does not
+// hold T, the kernel fails with that error, and View returns zeros.
+func View[T dtype.Element](m *KernelMemory, b Buffer) []T {
+	if m == nil {
+		return make([]T, b.len)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	at := slices.IndexFunc(m.buffers, func(declared Buffer) bool { return declared.contains(&b) })
+	var misuse error
+	switch want := dtype.Of[T](); {
+	case b.isBad():
+		misuse = fmt.Errorf("%w: View of a buffer that came from %s", ErrInvalidArgument, b.alloc.bad.detail)
+	case b.len == 0:
+		return nil
+	case b.typ != want:
+		misuse = fmt.Errorf("%w: View of %v as %v", ErrInvalidArgument, b.typ, want)
+	case at < 0:
+		misuse = fmt.Errorf("%w: View of %d %v that are in neither Reads nor Writes", ErrInvalidArgument, b.len, b.typ)
+	default:
+		return elements[T](m.bytes[at][b.start()-m.buffers[at].start():][:b.bytes()])
+	}
+	if m.misuse == nil {
+		m.misuse = misuse
+	}
+	return make([]T, b.len)
+}
+
+// end returns the kernel's result. A bad View comes first, since the rest ran on zeros.
+func (m *KernelMemory) end(err error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.buffers, m.bytes = nil, nil; m.misuse != nil {
+		return m.misuse
+	}
+	return err
+}

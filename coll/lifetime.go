@@ -1,0 +1,123 @@
+package coll
+
+import (
+	"context"
+	"errors"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// Finalize waits until this rank's queued calls are done and every other rank has
+// finalized or left cleanly. After it, the communicator can only be closed.
+//
+//go:noinline
+func (c *Comm) Finalize(ctx context.Context) error {
+	site := callsite.Caller()
+	if err := c.ready(ctx, "Finalize"); err != nil {
+		return err
+	}
+	if err := c.conn.Finalize(ctx, site); err != nil {
+		return err
+	}
+	c.ended.CompareAndSwap(nil, badUsage("the communicator was finalized at %v", backend.Site(site)))
+	return nil
+}
+
+// Revoke stops the communicator's work on this rank, and refuses later collectives
+// and transfers. Split, Shrink, Close and Abort still work. It waits for no peer, and
+// may be called from any goroutine, once.
+func (c *Comm) Revoke() error {
+	revoker, err := capable[backend.Revoker](c, "Revoke", backend.FeatureRevoke, nil)
+	if err != nil {
+		return err
+	}
+	return revoker.Revoke()
+}
+
+// Suspend releases the memory that the communicator can do without, after the device's
+// queued work is done. Every rank must call it, in order with its collectives. Until
+// Resume, the communicator takes no other calls.
+//
+//go:noinline
+func (c *Comm) Suspend(ctx context.Context) error {
+	suspender, err := capable[backend.Suspender](c, "Suspend", backend.FeatureSuspend, checkContext(ctx))
+	if err != nil {
+		return err
+	}
+	return suspender.Suspend(ctx, callsite.Caller())
+}
+
+// Resume undoes Suspend. Every rank must call it.
+//
+//go:noinline
+func (c *Comm) Resume(ctx context.Context) error {
+	suspender, err := capable[backend.Suspender](c, "Resume", backend.FeatureSuspend, checkContext(ctx))
+	if err != nil {
+		return err
+	}
+	return suspender.Resume(ctx, callsite.Caller())
+}
+
+// MemStats is the memory that one rank of a communicator uses, apart from the user's buffers.
+type MemStats = backend.MemStats
+
+// MemStats returns this rank's figures. It involves no other rank.
+func (c *Comm) MemStats() (MemStats, error) {
+	suspender, err := capable[backend.Suspender](c, "MemStats", backend.FeatureSuspend, nil)
+	if err != nil {
+		return MemStats{}, err
+	}
+	return suspender.MemStats()
+}
+
+// Close leaves the communicator. Calls that still wait fail with ErrAborted, so Sync
+// or Finalize first; other ranks' calls that need this one fail with ErrRemote.
+// It waits for no peer, and is safe to repeat, from any goroutine and on nil.
+func (c *Comm) Close() error {
+	return c.leave(backend.Departure{Reason: "closed the communicator"})
+}
+
+// Abort is Close for a rank that gives up: it also stops calls that are running,
+// and later calls and Err report ErrAborted.
+func (c *Comm) Abort() error {
+	return c.leave(backend.Departure{Abort: true, Reason: "aborted the communicator"})
+}
+
+var (
+	commClosed  = badUsage("the communicator is closed")
+	commAborted = &problem{ErrAborted, "the communicator was aborted"}
+)
+
+func (c *Comm) leave(how backend.Departure) (err error) {
+	if c == nil {
+		return nil
+	}
+	c.leaveOnce.Do(func() {
+		why := commClosed
+		if how.Abort {
+			why = commAborted
+		}
+		c.ended.Store(why)
+		err = errors.Join(c.conn.Close(how), c.stream.close(why))
+		for _, r := range c.registrations.seal() {
+			r.unpin()
+		}
+		c.device.comms.remove(c)
+	})
+	return err
+}
+
+// Err returns what revoked or aborted the communicator, or nil. It does not block.
+func (c *Comm) Err() error {
+	if c == nil {
+		return c.usable("Err")
+	}
+	if err := c.conn.Err(); err != nil {
+		return err
+	}
+	if c.ended.Load() == commAborted {
+		return commAborted.in("Err", c.rank)
+	}
+	return nil
+}

@@ -1,0 +1,143 @@
+package coll
+
+import (
+	"context"
+	"math"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// NoColor is the color of a rank that takes part in a Split and joins nothing.
+const NoColor = backend.NoColor
+
+// Split makes a communicator of the ranks that give the same color, ordered by key
+// and then by old rank. Every rank must call it, in order with its collectives.
+//
+// A color is 0 to 2^31-1, or NoColor, which gives nil and no error. A key fits in
+// an int32. A nil cfg inherits this communicator's, except for its name.
+//
+//go:noinline
+func (c *Comm) Split(ctx context.Context, color, key int, cfg *Config) (*Comm, error) {
+	site := callsite.Caller()
+	if err := c.ready(ctx, "Split"); err != nil {
+		return nil, err
+	}
+	config, p := c.childConfig(cfg)
+	switch {
+	case color < NoColor || color > math.MaxInt32:
+		p = badArgument("color %d is neither NoColor nor 0 to %d", color, math.MaxInt32)
+	case key < math.MinInt32 || key > math.MaxInt32:
+		p = badArgument("key %d does not fit in 32 bits", key)
+	}
+	if p != nil {
+		return nil, p.in("Split", c.rank)
+	}
+	conn, err := c.conn.Split(ctx, backend.SplitRequest{Color: color, Key: key, Config: config, Site: site})
+	if err != nil || conn == nil {
+		return nil, err
+	}
+	return newComm("Split", c.device, conn, config, site)
+}
+
+// ShrinkMode says what Shrink does about the old communicator's unfinished work.
+type ShrinkMode uint8
+
+// The modes.
+const (
+	// ShrinkIdle needs there to be none, and leaves the old communicator as it is.
+	ShrinkIdle ShrinkMode = iota
+	// ShrinkAbort stops it, and revokes the old communicator.
+	ShrinkAbort
+)
+
+// Shrink makes a communicator of all ranks but the excluded ones, in their old order.
+// Only those who stay call it, each with the same ranks and mode. It works on a
+// revoked communicator, and can be tried again if a further rank is lost.
+//
+// The old communicator still needs Close. A nil cfg inherits as in Split.
+//
+//go:noinline
+func (c *Comm) Shrink(ctx context.Context, exclude []int, mode ShrinkMode, cfg *Config) (*Comm, error) {
+	site := callsite.Caller()
+	resizer, err := capable[backend.Resizer](c, "Shrink", backend.FeatureShrink, checkContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	exclude = slices.Sorted(slices.Values(exclude))
+	config, p := c.childConfig(cfg)
+	if mode > ShrinkAbort {
+		p = badArgument("mode %d is neither ShrinkIdle nor ShrinkAbort", mode)
+	}
+	if p = firstProblem(c.checkExcluded(exclude), p); p != nil {
+		return nil, p.in("Shrink", c.rank)
+	}
+	conn, err := resizer.Shrink(ctx, backend.ShrinkRequest{Exclude: exclude, Abort: mode == ShrinkAbort, Config: config, Site: site})
+	if err != nil {
+		return nil, err
+	}
+	return newComm("Shrink", c.device, conn, config, site)
+}
+
+func (c *Comm) checkExcluded(sorted []int) *problem {
+	if len(sorted) == 0 {
+		return badArgument("the list of ranks to exclude is empty")
+	}
+	for i, rank := range sorted {
+		switch {
+		case rank < 0 || rank >= c.size:
+			return badArgument("excluded rank %d is not one of the %d ranks (0 to %d)", rank, c.size, c.size-1)
+		case rank == c.rank:
+			return badArgument("rank %d excludes itself; only the ranks that stay call Shrink", rank)
+		case i > 0 && rank == sorted[i-1]:
+			return badArgument("rank %d is excluded twice", rank)
+		}
+	}
+	return nil
+}
+
+// NewGrowID returns the ID with which newcomers [Join] the communicator's next Grow.
+// One rank calls it, once for each Grow and before its own, and hands it to them.
+func (c *Comm) NewGrowID() (ID, error) {
+	resizer, err := capable[backend.Resizer](c, "NewGrowID", backend.FeatureGrow, nil)
+	if err != nil {
+		return ID{}, err
+	}
+	return resizer.NewGrowID()
+}
+
+// Grow makes a communicator of size ranks: the present ones, which keep their numbers,
+// and newcomers. Every present rank must call it, in order with its collectives, and it
+// returns when the newcomers have joined.
+//
+// The old communicator still works, and needs Close. A nil cfg inherits as in Split.
+//
+//go:noinline
+func (c *Comm) Grow(ctx context.Context, size int, cfg *Config) (*Comm, error) {
+	site := callsite.Caller()
+	resizer, err := capable[backend.Resizer](c, "Grow", backend.FeatureGrow, checkContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	config, p := c.childConfig(cfg)
+	if size <= c.size {
+		p = badArgument("size is %d, want more than the present %d", size, c.size)
+	}
+	if p != nil {
+		return nil, p.in("Grow", c.rank)
+	}
+	conn, err := resizer.Grow(ctx, backend.GrowRequest{Size: size, Config: config, Site: site})
+	if err != nil {
+		return nil, err
+	}
+	return newComm("Grow", c.device, conn, config, site)
+}
+
+// Join is a newcomer's side of [Comm.Grow]. The ID is from [Comm.NewGrowID], size is the
+// new total, and rank is at least the old size.
+//
+//go:noinline
+func Join(ctx context.Context, d *Device, id ID, rank, size int, cfg *Config) (*Comm, error) {
+	return join(ctx, "Join", d, backend.Join{IDs: []ID{id}, Grow: true, Rank: rank, Size: size, Site: callsite.Caller()}, cfg)
+}

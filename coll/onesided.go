@@ -1,0 +1,62 @@
+package coll
+
+import (
+	"math"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// PutSignal copies src into the peer's memory of w, starting offset elements of src's
+// type in, and then signals the peer. The peer makes no matching call; it sees the data
+// after a [WaitSignal]. That the put is done means only that src can be reused.
+//
+// Src lies in a window registered with WindowSymmetric. A rank's one-sided calls run in
+// order, in a group too, and its first waits until every rank has made one.
+func PutSignal(src Buffer, peer int, w *Window, offset int) Call {
+	return Call{kind: backend.PutSignal, send: src, peer: peer, window: w, number: offset}
+}
+
+// Signal signals the peer, as a PutSignal of nothing does.
+func Signal(peer int) Call { return Call{kind: backend.Signal, peer: peer} }
+
+// WaitSignal holds its stream until n more signals from the peer have arrived, and
+// consumes them. Early and surplus signals are kept for later waits.
+func WaitSignal(peer, n int) Call { return Call{kind: backend.WaitSignal, peer: peer, number: n} }
+
+func (c *Comm) lowerOneSided(to *backend.Call, call *Call) *problem {
+	switch p := c.device.provider.require(backend.FeatureOneSided, "one-sided calls"); {
+	case p != nil:
+		return p
+	case c.config.NumRMAContexts != nil && *c.config.NumRMAContexts == 0:
+		return badArgument("Config.NumRMAContexts is 0, which turns one-sided calls off")
+	case call.kind == backend.PutSignal:
+		return c.lowerPut(to, call)
+	case call.kind == backend.WaitSignal && (call.number < 1 || call.number > math.MaxInt32):
+		return badArgument("waiting for %d signals, want 1 to %d", call.number, math.MaxInt32)
+	}
+	to.Count = call.number
+	return nil
+}
+
+func (c *Comm) lowerPut(to *backend.Call, call *Call) *problem {
+	src, w := &call.send, call.window
+	inSymmetricWindow := func(r *Registration) bool { return r.flags&WindowSymmetric != 0 && r.buffer.contains(src) }
+	switch p := src.check("src", c.device, true); {
+	case p != nil:
+		return p
+	case w == nil:
+		return badArgument("the window is nil")
+	case w.registration.comm != c:
+		return badArgument("the window is another rank's or another communicator's")
+	case w.registration.ended.Load():
+		return badArgument("the window was deregistered")
+	case src.alloc == nil || !c.registrations.any(inSymmetricWindow):
+		return badArgument("src does not lie in a window of this communicator with WindowSymmetric")
+	case call.number < 0 || call.number > math.MaxInt/src.typ.Size()-src.len:
+		return badArgument("offset %d is outside the window", call.number)
+	}
+	to.Type, to.Count = src.typ, src.len
+	to.Window, to.WindowOffset = w.registration.handle, call.number*src.typ.Size()
+	src.lower(&to.Send)
+	return nil
+}

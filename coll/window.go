@@ -1,0 +1,158 @@
+package coll
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callsite"
+)
+
+// Registration is a device buffer that a communicator has prepared for direct use.
+// The buffer cannot be freed while it lasts, which is until Deregister or Close.
+type Registration struct {
+	comm   *Comm
+	buffer Buffer
+	handle backend.Registration // nil if the backend needs none
+	flags  WindowFlags
+	ended  atomic.Bool
+}
+
+// Register prepares a device buffer so that calls on it need no staging. It involves no
+// other rank and changes no result. Registrations may overlap.
+func (c *Comm) Register(buf Buffer) (*Registration, error) {
+	if err := c.usable("Register"); err != nil {
+		return nil, err
+	}
+	if p := c.checkRegistrable(&buf); p != nil {
+		return nil, p.in("Register", c.rank)
+	}
+	register := func(backend.Buffer) (backend.Registration, error) { return nil, nil }
+	if registrar, ok := c.conn.(backend.Registrar); ok {
+		register = registrar.Register
+	}
+	r := &Registration{comm: c, buffer: buf}
+	if err := r.pin("Register", register); err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+// Deregister ends the registration. It involves no other rank. After the communicator's
+// Close, which has ended it, and on nil, it does nothing.
+func (r *Registration) Deregister() error {
+	switch {
+	case r == nil || r.comm == nil:
+		return nil
+	case !r.unpin():
+		if why := r.comm.ended.Load(); why == commClosed || why == commAborted {
+			return nil
+		}
+		return badUsage("the buffer was deregistered already").in("Deregister", r.comm.rank)
+	}
+	if r.comm.registrations.remove(r); r.handle == nil {
+		return nil
+	}
+	return r.handle.Deregister()
+}
+
+func (c *Comm) checkRegistrable(buf *Buffer) *problem {
+	switch p := buf.check("the buffer", c.device, true); {
+	case p != nil:
+		return p
+	case buf.alloc == nil || buf.len == 0:
+		return badArgument("the buffer is empty or Go memory, and only device memory can be registered")
+	}
+	return nil
+}
+
+// pin starts r, with the handle that register returns.
+func (r *Registration) pin(call string, register func(backend.Buffer) (backend.Registration, error)) (err error) {
+	var lowered backend.Buffer
+	r.buffer.lower(&lowered)
+	r.buffer.alloc.pins.Add(1)
+	if r.handle, err = register(lowered); err == nil && !r.comm.registrations.add(r) {
+		err = r.comm.usable(call)
+	}
+	if err != nil {
+		r.unpin()
+	}
+	return err
+}
+
+// unpin reports whether r had not ended yet.
+func (r *Registration) unpin() bool {
+	if r.ended.Swap(true) {
+		return false
+	}
+	r.buffer.alloc.pins.Add(-1)
+	return true
+}
+
+// WindowFlags is a set of NCCL's window flags.
+type WindowFlags = backend.WindowFlags
+
+// The flags.
+const (
+	// WindowSymmetric allows symmetric kernels, and makes the window a source for PutSignal.
+	WindowSymmetric = backend.WindowSymmetric
+	// WindowStrictOrdering turns off the network's relaxed ordering.
+	WindowStrictOrdering = backend.WindowStrictOrdering
+)
+
+// windowAlignment is NCCL_WIN_REQUIRED_ALIGNMENT.
+const windowAlignment = 4096
+
+// Window is memory that every rank of a communicator has opened to the others' PutSignal.
+type Window struct{ registration Registration }
+
+// RegisterWindow makes a window of each rank's buf. Every rank must call it, in order
+// with its collectives and with the same flags; lengths may differ. The buffer comes from
+// [Device.AllocForWindow] or is borrowed, and starts at a multiple of 4096 bytes.
+//
+//go:noinline
+func (c *Comm) RegisterWindow(ctx context.Context, buf Buffer, flags WindowFlags) (*Window, error) {
+	const call = "RegisterWindow"
+	site := callsite.Caller()
+	maker, err := capable[backend.WindowMaker](c, call, backend.FeatureWindows, checkContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	p := c.checkRegistrable(&buf)
+	switch {
+	case p != nil:
+	case buf.alloc.kind != backend.WindowMemory && !buf.alloc.borrowed:
+		p = badArgument("the buffer allocated at %v is not from AllocForWindow", buf.alloc.site)
+	case buf.offset%windowAlignment != 0:
+		p = badArgument("the buffer starts at byte %d of its allocation, want a multiple of %d", buf.offset, windowAlignment)
+	case flags&^(WindowSymmetric|WindowStrictOrdering) != 0:
+		p = badArgument("flags %#x has unknown bits", uint32(flags))
+	}
+	if p != nil {
+		return nil, p.in(call, c.rank)
+	}
+	w := &Window{Registration{comm: c, buffer: buf, flags: flags}}
+	if err := w.registration.pin(call, func(b backend.Buffer) (backend.Registration, error) {
+		return maker.RegisterWindow(ctx, backend.WindowRequest{Buffer: b, Flags: flags, Site: site})
+	}); err != nil {
+		return nil, err
+	}
+	return w, nil
+}
+
+// Buffer returns this rank's memory of the window, or none after Deregister.
+func (w *Window) Buffer() Buffer {
+	if w == nil || w.registration.ended.Load() {
+		return Buffer{}
+	}
+	return w.registration.buffer
+}
+
+// Deregister takes this rank's memory out of the window, as [Registration.Deregister]
+// does. Other ranks must have finished their puts to it.
+func (w *Window) Deregister() error {
+	if w == nil {
+		return nil
+	}
+	return w.registration.Deregister()
+}
