@@ -2,6 +2,7 @@ package backend
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/goccl/goccl/coll/dtype"
 )
@@ -101,4 +102,23 @@ type DeviceInfo struct {
 	Name    string
 	// UUID is equal for two handles exactly when they share a device.
 	UUID [16]byte
+}
+
+var featureNames = [...]string{
+	"bias", "diagnosis", "Go kernels", "scalable init", "shrink", "grow", "revoke", "suspend",
+	"windows", "one-sided calls", "estimates", "parameters",
+}
+
+// String lists the features, such as "shrink, grow".
+func (f Feature) String() string {
+	var names []string
+	for bit, name := range featureNames {
+		if f.Has(1 << bit) {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return "none"
+	}
+	return strings.Join(names, ", ")
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 
@@ -48,6 +50,16 @@ type Options struct {
 	// INFO or TRACE sends those to stderr.
 	Logger *slog.Logger
 
+	// Faults lists what goes wrong on purpose.
+	Faults []Fault
+	// Shuffle exposes code that depends on luck: it holds each launch back by up to 200 µs
+	// and, unless Rings is set, gives each channel a random ring.
+	Shuffle bool
+	// Seed fixes those choices, and the bits that faults change.
+	Seed uint64
+	// Trace, if set, records every launch.
+	Trace *Trace
+
 	// RelaxDeviceOrder lets different communicators' launches on one device run in
 	// any order, as hardware often does but NCCL does not promise.
 	RelaxDeviceOrder bool
@@ -78,13 +90,37 @@ func (o *Options) settings() (engine.Settings, error) {
 			return engine.Settings{}, fmt.Errorf("Options.Rings[%d]: %w", i, err)
 		}
 	}
-	return engine.Settings{
+	settings := engine.Settings{
 		Planner: plan.Planner{
-			Choice: choice, Channels: max(o.Channels, 1), Rings: cloneRings(o.Rings), RanksPerNode: o.RanksPerNode,
+			Choice: choice, Channels: max(o.Channels, 1), Rings: o.rings(), RanksPerNode: o.RanksPerNode,
 			Fused: !o.SplitMultiply, Derive: !o.Stepped,
 		},
-		System: system, Stepped: o.Stepped, RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads,
-	}, nil
+		System: system, Stepped: o.Stepped, Shuffle: o.Shuffle, Seed: o.Seed,
+		RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads,
+	}
+	for i, f := range o.Faults {
+		if err := f.check(o.devices()); err != nil {
+			return engine.Settings{}, fmt.Errorf("Options.Faults[%d]: %w", i, err)
+		}
+		settings.Faults = append(settings.Faults, f.internal())
+	}
+	if o.Trace != nil {
+		settings.Trace = &o.Trace.recorder
+	}
+	return settings, nil
+}
+
+func (o *Options) devices() int { return cmp.Or(o.Devices, schedule.MaxRanks) }
+
+func (o *Options) rings() [][]int {
+	rings := cloneRings(o.Rings)
+	if o.Shuffle && rings == nil {
+		random := rand.New(rand.NewPCG(o.Seed, math.MaxUint64)) // devices use the low streams
+		for range max(o.Channels, 1) {
+			rings = append(rings, random.Perm(o.devices()))
+		}
+	}
+	return rings
 }
 
 func checkRing(ring []int) error {

@@ -8,7 +8,6 @@
 package sim
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/goccl/goccl/backend"
@@ -42,7 +41,7 @@ func New(opts *Options) *Backend {
 	if err != nil {
 		return &Backend{err: &backend.Error{Class: backend.ErrInvalidArgument, Call: "sim.New", Rank: -1, Detail: err.Error()}}
 	}
-	b := &Backend{engine: engine.New(settings), arithmetic: arithmeticOf(&settings), devices: cmp.Or(opts.Devices, schedule.MaxRanks)}
+	b := &Backend{engine: engine.New(settings), arithmetic: arithmeticOf(&settings), devices: opts.devices()}
 	if b.engine.SetLogger(opts.Logger); opts.Logger == nil {
 		b.params.setLogger = b.engine.SetLogger
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -22,10 +23,12 @@ type device struct {
 	streams map[uintptr]*Stream // the open ones whose handle was asked for
 	comms   int                 // made with rank 0 here; it names them
 
-	order          queue  // of communication launches
-	oldest, newest *task  // the tasks that have not retired
-	building       *task  // its share of the launch being admitted
-	suspect        bool   // it is in Engine.suspects
+	order          queue // of communication launches
+	oldest, newest *task // the tasks that have not retired
+	building       *task // its share of the launch being admitted
+	suspect        bool  // it is in Engine.suspects
+	launches       int   // that communicate; counted only for faults
+	random         *rand.Rand
 	exportsEvents  bool   // another device has waited for one of its events
 	attending      *guest // at a meeting of a Shrink
 }

@@ -18,6 +18,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/backend/sim/internal/trace"
 	"github.com/goccl/goccl/internal/tuning"
 )
 
@@ -27,6 +28,10 @@ type Settings struct {
 	Stepped             bool
 	RelaxDeviceOrder    bool
 	AllowUnwrittenReads bool
+	Faults              []Fault
+	Shuffle             bool
+	Seed                uint64
+	Trace               *trace.Recorder
 	System              tuning.System
 }
 

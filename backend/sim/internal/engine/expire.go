@@ -60,7 +60,7 @@ func (e *Engine) stall(t *task, cause error) diagnose.Stall {
 		}
 		var next *task
 		for i := range t.ops {
-			if o := &t.ops[i]; o.state == running || o.state == waiting {
+			if o := &t.ops[i]; o.state == running || o.state == waiting || o.state == queued && t.timer != nil {
 				w := o.wait()
 				s.Waits = append(s.Waits, w)
 				if next == nil && len(s.Idle) == 0 && len(w.For) > 0 {

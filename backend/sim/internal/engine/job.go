@@ -26,6 +26,7 @@ type job struct {
 	call   plan.Call
 	fused  fused.Work
 	procs  int
+	faulty bool // an op's task has faults
 	next   *job // in a jobQueue
 
 	// whole, if set, is all of the work, in place of fused units. It may block.
@@ -62,6 +63,7 @@ func (e *Engine) newJob() *job {
 
 func (j *job) add(o *op) {
 	j.ops, j.call.Ranks = append(j.ops, o), append(j.call.Ranks, &o.buffers)
+	j.faulty = j.faulty || o.task.faults != nil
 }
 
 func (e *Engine) recycle(j *job) {
@@ -71,7 +73,7 @@ func (e *Engine) recycle(j *job) {
 	clear(j.ops) // an idle job must not keep a communicator alive
 	clear(j.call.Ranks)
 	clear(j.call.Channels)
-	j.fused = fused.Work{}
+	j.fused, j.faulty = fused.Work{}, false
 	j.ops, j.call.Ranks, j.call.Channels = j.ops[:0], j.call.Ranks[:0], j.call.Channels[:0]
 	j.whole, j.ctx, j.cancel, j.err, j.stoppedBy = nil, nil, nil, nil, nil
 	if len(e.idleJobs) < maxIdleJobs {
@@ -81,7 +83,7 @@ func (e *Engine) recycle(j *job) {
 
 // dispatch runs a job that is ready, at once if it is small.
 func (e *Engine) dispatch(j *job) {
-	if j.whole == nil && j.fused.Traffic <= inlineTraffic && e.inlined < maxInlined {
+	if j.whole == nil && !j.faulty && j.fused.Traffic <= inlineTraffic && e.inlined < maxInlined {
 		e.inlined++
 		for unit := range j.fused.Units {
 			j.fused.Run(unit)

@@ -120,6 +120,7 @@ func (m *Member) errorOf(o *op) error {
 	if m.err == nil {
 		m.err = err
 	}
+	err.Cause = m.err.Cause
 	return err
 }
 

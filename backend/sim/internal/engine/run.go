@@ -38,6 +38,11 @@ func (e *Engine) runCopy(o *op) {
 // runMatched runs the calls of a collective or a transfer.
 func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 	header := firstCall(calls).Header
+	if e.settings.Trace != nil || e.settings.Faults != nil {
+		if e.interfere(calls) {
+			return
+		}
+	}
 	if header.Kind == backend.WaitSignal {
 		e.settle(calls[0].Owner, nil)
 		return
@@ -66,8 +71,8 @@ func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 		e.recycle(j)
 		return
 	}
-	if e.settings.Stepped {
-		j.whole = func(ctx context.Context) error { return stepped.Run(ctx, &j.call, stepped.Options{}) }
+	if e.settings.Stepped || j.faulty {
+		j.whole = func(ctx context.Context) error { return stepped.Run(ctx, &j.call, withCuts(j)) }
 	} else {
 		j.fused.Prepare(&j.call, &c.scratch)
 	}
@@ -103,22 +108,30 @@ func (e *Engine) agreeOnPairs(calls []*match.Call[*op]) bool {
 
 // finish settles the ops of a job that everyone has left.
 func (e *Engine) finish(j *job) {
-	complete := j.err == nil && (j.whole != nil || int(j.claimed.Load()) >= j.fused.Units)
+	defer e.recycle(j)
 	for _, o := range j.ops {
-		m := o.member
-		if m != nil {
-			m.jobEnded()
-		}
-		switch {
-		case m == nil:
-			e.settle(o, j.err)
-		case complete && m.err == nil:
-			e.settle(o, nil)
-		case m.evicted:
-			e.settle(o, m.errorOf(o))
-		default:
-			e.lose(o, j.stoppedBy)
+		if o.member != nil {
+			o.member.jobEnded()
 		}
 	}
-	e.recycle(j)
+	if j.faulty && j.stoppedBy == nil && e.strike(j) {
+		return
+	}
+	complete := j.err == nil && (j.whole != nil || int(j.claimed.Load()) >= j.fused.Units)
+	for _, o := range j.ops {
+		if m := o.member; m == nil || complete && m.err == nil {
+			e.settle(o, j.err)
+		} else {
+			e.failRunning(o, j.stoppedBy)
+		}
+	}
+}
+
+// failRunning fails an op that was matched, because of an absent member.
+func (e *Engine) failRunning(o *op, absent *Member) {
+	if m := o.member; m.evicted {
+		e.settle(o, m.errorOf(o))
+	} else {
+		e.lose(o, absent)
+	}
 }

@@ -3,10 +3,12 @@ package engine
 import (
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/memory"
+	"github.com/goccl/goccl/backend/sim/internal/trace"
 )
 
 // queue is an order of tasks on one device: a stream, or a launch order.
@@ -65,6 +67,12 @@ type taskState struct {
 
 	recording *recording // is reached when it retires
 	awaits    *recording // it inherits the failure before that
+
+	faults  []*Fault
+	flipped bool
+	delay   time.Duration // to wait at its turn
+	timer   *time.Timer   // of that wait
+	span    *trace.Span
 
 	waited     bool // a goroutine waits, and has not been released
 	parked     bool // it sleeps on wake
@@ -146,6 +154,9 @@ func (e *Engine) commit(t *task) {
 		d.oldest = t
 	}
 	d.newest, t.unsettled = t, len(t.ops)
+	if len(t.ops) > 0 && (e.settings.Shuffle || e.settings.Faults != nil) {
+		e.inject(t)
+	}
 	if e.logCalls(t); t.waited {
 		t.spins, t.yields = e.patience()
 	}
@@ -157,7 +168,12 @@ func (e *Engine) commit(t *task) {
 }
 
 func (e *Engine) start(t *task) {
-	t.started = true
+	if (t.delay > 0 || t.timer != nil || t.faults != nil) && e.holdBack(t) {
+		return
+	}
+	if t.started = true; e.settings.Trace != nil && len(t.ops) > 0 {
+		e.traceStart(t)
+	}
 	t.unsettled++ // keeps t from retiring, and being reused, under this loop
 	for i := range t.ops {
 		if o := &t.ops[i]; o.state == queued && !o.heldInGroup() {
@@ -184,13 +200,17 @@ func (e *Engine) settle(o *op, err error) {
 	case t.unsettled > 0:
 	case t.started:
 		e.retire(t)
+	case t.timer != nil && t.timer.Stop():
+		e.startable.push(t)
 	case t.waited:
 		e.failedFast = append(e.failedFast, t)
 	}
 }
 
 func (e *Engine) retire(t *task) {
-	t.unlink()
+	if t.unlink(); t.span != nil {
+		e.settings.Trace.End(t.span, t.failure.err)
+	}
 	for _, later := range t.before {
 		later.after = slices.DeleteFunc(later.after, func(earlier edge) bool { return earlier.task == t })
 		if len(later.after) == 0 {

@@ -40,7 +40,7 @@ func Allocate(size int) ([]byte, error) {
 	buf := make([]byte, size+alignment)
 	skip := int(-uintptr(unsafe.Pointer(&buf[0])) % alignment)
 	buf = buf[skip : skip+size : skip+size]
-	fillWithGarbage(buf)
+	FillWithGarbage(buf)
 	return buf, nil
 }
 
@@ -53,8 +53,8 @@ func freeMemory(wanted int) int {
 	return max(free-headroom, 0)
 }
 
-// fillWithGarbage writes bytes that read as huge values, or NaN, in every type.
-func fillWithGarbage(buf []byte) {
+// FillWithGarbage writes bytes that read as huge values, or NaN, in every type.
+func FillWithGarbage(buf []byte) {
 	for n := copy(buf, "\x7f\x7e\xf7\x7f\xfd\x7d\xfb\x7f"); n < len(buf); {
 		n += copy(buf[n:], buf[:min(n, 32<<10)])
 	}

@@ -1,0 +1,96 @@
+package sim
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/goccl/goccl/backend/sim/internal/engine"
+)
+
+// ErrKilled is wrapped by the errors of a rank that a [Fault] has killed. A real one
+// would not run on, so its function should return.
+var ErrKilled = engine.ErrKilled
+
+// FaultKind is a way to go wrong.
+type FaultKind uint8
+
+// The kinds of fault.
+const (
+	// DieBefore kills the rank when the call's turn comes: it leaves all its communicators.
+	DieBefore = FaultKind(engine.DieBefore)
+	// DieDuring kills it once its peers have joined the call, and leaves every output of
+	// the call partly overwritten.
+	DieDuring = FaultKind(engine.DieDuring)
+	// Straggle holds the call back by Delay.
+	Straggle = FaultKind(engine.Straggle)
+	// CutLink fails each call from this one on that has a message between Rank and Peer.
+	CutLink = FaultKind(engine.CutLink)
+	// FlipBit silently flips one bit of the call's output on the rank or, if it has none
+	// there, on the first rank that has.
+	FlipBit = FaultKind(engine.FlipBit)
+)
+
+// Fault is something that goes wrong on purpose, in each Run of its simulator.
+type Fault struct {
+	Kind FaultKind
+	// Rank is the number of the victim's device, which in a Run is its rank.
+	Rank int
+	// Call counts from 1 the rank's launches on all communicators: each Do, Enqueue,
+	// Barrier, Split and so on, but not Init or Shrink. A Straggle with 0 holds back all.
+	Call  int
+	Peer  int           // for CutLink, a number like Rank
+	Delay time.Duration // for Straggle
+}
+
+// String describes the fault.
+func (f Fault) String() string { return f.internal().String() }
+
+func (f Fault) internal() engine.Fault {
+	return engine.Fault{Kind: engine.FaultKind(f.Kind), Rank: f.Rank, Call: f.Call, Peer: f.Peer, Delay: f.Delay}
+}
+
+func (f Fault) check(devices int) error {
+	switch {
+	case f.Kind < DieBefore || f.Kind > FlipBit:
+		return fmt.Errorf("kind %d is no FaultKind", f.Kind)
+	case f.Rank < 0 || f.Rank >= devices:
+		return fmt.Errorf("rank %d is not one of the %d devices", f.Rank, devices)
+	case f.Call < 0 || f.Call == 0 && f.Kind != Straggle:
+		return fmt.Errorf("call %d does not exist; they count from 1", f.Call)
+	case f.Kind == CutLink && (f.Peer < 0 || f.Peer >= devices || f.Peer == f.Rank):
+		return fmt.Errorf("peer %d is not another of the %d devices", f.Peer, devices)
+	case f.Kind == Straggle && f.Delay <= 0:
+		return errors.New("a straggler needs a Delay above 0")
+	}
+	return nil
+}
+
+// RandomFault returns a fault of the given kind on one of the ranks, in one of their first
+// calls. Equal arguments give equal faults. A cut link is to the next rank, and a straggler
+// is up to 10 ms late.
+func RandomFault(kind FaultKind, seed uint64, ranks, calls int) Fault {
+	random := rand.New(rand.NewPCG(seed, uint64(kind)))
+	f := Fault{Kind: kind, Rank: random.IntN(max(ranks, 1)), Call: 1 + random.IntN(max(calls, 1))}
+	switch kind {
+	case CutLink:
+		f.Peer = (f.Rank + 1) % max(ranks, 1)
+	case Straggle:
+		f.Delay = time.Duration(1+random.IntN(10_000)) * time.Microsecond
+	}
+	return f
+}
+
+// UnusedFaults returns those of [Options.Faults] that have had no effect so far, so that a
+// test can tell surviving a fault from never meeting it.
+func (b *Backend) UnusedFaults() []Fault {
+	if b.usable() != nil {
+		return nil
+	}
+	var unused []Fault
+	for _, f := range b.engine.UnusedFaults() {
+		unused = append(unused, Fault{Kind: FaultKind(f.Kind), Rank: f.Rank, Call: f.Call, Peer: f.Peer, Delay: f.Delay})
+	}
+	return unused
+}
