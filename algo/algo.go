@@ -50,9 +50,11 @@ type Chunk struct {
 
 // In names a chunk of the input, which is read-only. Each read multiplies by the
 // rank's scalar under PreMulSum, fused with the reduction of the same step.
+// In Broadcast only the root has an input.
 func In(i int) Chunk { return Chunk{area: schedule.In, index: i} }
 
 // Out names a chunk of the output, which may hold partial results on the way.
+// In Reduce only the root has an output.
 func Out(i int) Chunk { return Chunk{area: schedule.Out, index: i} }
 
 // Scratch names a chunk of temporary storage.

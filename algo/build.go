@@ -17,9 +17,16 @@ type Rank struct {
 	// ID is the rank's number.
 	ID int
 
-	shape *schedule.Shape
+	*builder
 	lanes []*Lane
-	err   error
+}
+
+// builder is what the ranks of one Build share.
+type builder struct {
+	shape   *schedule.Shape
+	current *Rank
+	rank    int // current's number, which the program cannot change
+	err     error
 }
 
 // Build calls program once for each rank and returns the schedule that it
@@ -33,10 +40,15 @@ func Build(spec Spec, program func(*Rank)) (*Schedule, error) {
 		return nil, fmt.Errorf("algo: %s: the program is nil", spec.Name)
 	}
 	lanes := make([][]schedule.Lane, spec.Ranks)
+	b := &builder{shape: &shape}
 	for id := range lanes {
-		r := &Rank{ID: id, shape: &shape}
+		r := &Rank{ID: id, builder: b}
+		b.current, b.rank = r, id
 		program(r)
 		for _, l := range r.lanes {
+			if l.times != 1 || l.after != nil {
+				l.fail("Times or After has no step to apply to")
+			}
 			lanes[id] = append(lanes[id], l.built)
 		}
 		if r.err == nil {

@@ -69,6 +69,9 @@ func (l *Lane) After(other *Lane, step, stride int) *Lane {
 		l.fail("After needs another lane of the same rank")
 		return l
 	}
+	if stride < -maxRepeats || stride > maxRepeats {
+		l.fail("After has stride %d, want %d to %d", stride, -maxRepeats, maxRepeats)
+	}
 	l.after = append(l.after, schedule.Dependency{Lane: other.number, Step: step, Stride: stride})
 	return l
 }
@@ -110,6 +113,9 @@ func (l *Lane) Reduce(src, dst Chunk) {
 func (l *Lane) add(action schedule.Action, src, dst Chunk) {
 	run := schedule.Run{Action: action, Times: int32(l.times), After: l.after}
 	l.times, l.after = 1, nil
+	if l.rank != l.rank.current {
+		l.fail("the lane belongs to rank %d", l.rank.ID)
+	}
 	if run.Times == 0 {
 		return
 	}
@@ -132,10 +138,16 @@ func (l *Lane) add(action schedule.Action, src, dst Chunk) {
 }
 
 func (l *Lane) locate(c Chunk) schedule.Index {
-	size := l.rank.shape.Size(c.area)
-	if size == 0 {
+	shape := l.rank.shape
+	size, offRoot := shape.Size(c.area), l.rank.rank != shape.Root
+	switch {
+	case size == 0:
 		l.fail("it uses scratch, but Spec.Scratch is 0")
 		return schedule.Index{}
+	case offRoot && shape.Collective == Reduce && c.area == schedule.Out:
+		l.fail("it uses the output, which in Reduce only the root has")
+	case offRoot && shape.Collective == Broadcast && c.area == schedule.In:
+		l.fail("it uses the input, which in Broadcast only the root has")
 	}
 	return wrap(c.index, c.stride, size)
 }

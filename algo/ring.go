@@ -8,9 +8,9 @@ package algo
 // along a chain of n-1 links. The order is that of runRing in NCCL 2.30.7's
 // src/device: a reduction starts at the rank after the one that owns its result.
 func Ring(c Collective, ranks, root int) (*Schedule, error) {
-	spec := Spec{Name: "ring", Collective: c, Ranks: ranks, Root: root, Chunks: ranks}
+	spec := Spec{Name: "ring", Collective: c, Ranks: ranks, Chunks: ranks}
 	if c.Rooted() {
-		spec.Chunks = 1
+		spec.Root, spec.Chunks = root, 1
 	}
 	return Build(spec, func(p *Rank) {
 		l := p.Lane(p.ID-1, p.ID+1)

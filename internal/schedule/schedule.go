@@ -200,7 +200,14 @@ func (s *Schedule) Steps(rank, lane int) iter.Seq[Step] {
 // String lists the runs of every lane.
 func (s *Schedule) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s: %v, ranks %d, chunks %d\n", s.shape.Name, s.shape.Collective, s.shape.Ranks, s.shape.Chunks)
+	fmt.Fprintf(&b, "%s: %v, ranks %d, chunks %d", s.shape.Name, s.shape.Collective, s.shape.Ranks, s.shape.Chunks)
+	if s.shape.Scratch > 0 {
+		fmt.Fprintf(&b, ", scratch %d", s.shape.Scratch)
+	}
+	if s.shape.Collective.Rooted() {
+		fmt.Fprintf(&b, ", root %d", s.shape.Root)
+	}
+	b.WriteByte('\n')
 	for rank, lanes := range s.lanes {
 		for i, lane := range lanes {
 			fmt.Fprintf(&b, "rank %d, lane %d, channel %d\n", rank, i, lane.Channel)
@@ -213,15 +220,18 @@ func (s *Schedule) String() string {
 }
 
 func (s *Schedule) describe(r Run) string {
+	sequence := func(start, stride int) string {
+		if stride == 0 || r.Times == 1 {
+			return fmt.Sprint(start)
+		}
+		return fmt.Sprintf("%d step %d", start, stride)
+	}
 	index := func(x Index, modulus int) string {
 		stride := int(x.Stride)
 		if stride > modulus/2 {
 			stride -= modulus
 		}
-		if stride == 0 || r.Times == 1 {
-			return fmt.Sprint(x.Start)
-		}
-		return fmt.Sprintf("%d step %d", x.Start, stride)
+		return sequence(int(x.Start), stride)
 	}
 	var parts []string
 	add := func(part Action, text string) {
@@ -231,7 +241,7 @@ func (s *Schedule) describe(r Run) string {
 	}
 	dst := fmt.Sprintf("%v[%s]", r.DstArea, index(r.Dst, s.shape.Size(r.DstArea)))
 	for _, d := range r.After {
-		parts = append(parts, fmt.Sprintf("after lane %d step %d", d.Lane, d.Step))
+		parts = append(parts, fmt.Sprintf("after lane %d[%s]", d.Lane, sequence(d.Step, d.Stride)))
 	}
 	add(Receive, "receive from "+index(r.From, s.shape.Ranks))
 	add(Read, fmt.Sprintf("take %v[%s]", r.SrcArea, index(r.Src, s.shape.Size(r.SrcArea))))
