@@ -67,11 +67,15 @@ func (p *Program) Column(column int) (results []Result, rotation int) {
 	return p.columns[column], 0
 }
 
-// Derive runs s on symbols. It reports a schedule that stalls, mixes columns or leaves
-// an output unwritten, but it is no verifier: it takes one interleaving, on unbounded links.
+// Derive runs s on symbols. It reports a schedule that stalls, loses a message, mixes
+// columns, or leaves an output unwritten or with too many or too few inputs. But it is
+// no verifier: it takes one interleaving, on unbounded links, and only counts inputs.
 func Derive(s *schedule.Schedule) (*Program, error) {
-	m := newMachine(s)
-	if err := m.run(); err != nil {
+	m, err := newMachine(s)
+	if err == nil {
+		err = m.run()
+	}
+	if err != nil {
 		return nil, fmt.Errorf("schedule %s: %w", s.Shape().Name, err)
 	}
 	p := &Program{Uniform: true, columns: make([][]Result, m.shape.Chunks)}
@@ -104,6 +108,9 @@ func (p *Program) gather(m *machine, column int) error {
 		if v.node == nil || v.column != column {
 			return fmt.Errorf("out[%d] of rank %d is unwritten, or holds another chunk's data", chunk, rank)
 		}
+		if err := checkInputs(shape, v.node.inputs); err != nil {
+			return fmt.Errorf("out[%d] of rank %d %w", chunk, rank, err)
+		}
 		i, known := seen[v]
 		if !known {
 			i, seen[v] = len(results), len(results)
@@ -117,6 +124,21 @@ func (p *Program) gather(m *machine, column int) error {
 	p.columns[column] = results
 	p.Width = max(p.Width, len(results))
 	p.Uniform = p.Uniform && len(results) == 1 && end-first == shape.Ranks
+	return nil
+}
+
+// checkInputs also bounds the code of a result, which reducing a value with itself would double each time.
+func checkInputs(shape *schedule.Shape, inputs int) error {
+	want := shape.Ranks
+	if shape.Collective == schedule.Broadcast || shape.Collective == schedule.AllGather {
+		want = 1
+	}
+	switch {
+	case inputs > want:
+		return fmt.Errorf("holds too many inputs, want %d", want)
+	case inputs < want:
+		return fmt.Errorf("holds %d of the %d inputs", inputs, want)
+	}
 	return nil
 }
 

@@ -1,8 +1,10 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/goccl/goccl/internal/schedule"
 )
@@ -13,6 +15,7 @@ type node struct {
 	rank        int
 	left, right value
 	depth       int // of the stack that evaluates it
+	inputs      int // in it, counted up to one more than the ranks
 }
 
 // value is an expression with rotation added to each of its ranks.
@@ -30,6 +33,7 @@ type machine struct {
 	ranks     []*rankState
 	links     map[linkKey]*link
 	ready     []*laneState
+	combined  map[[2]value]*node // by operands, so that ranks that compute alike share a result
 }
 
 type rankState struct {
@@ -54,14 +58,20 @@ type link struct {
 	receiver *laneState // if it waits
 }
 
-func newMachine(s *schedule.Schedule) *machine {
-	m := &machine{shape: s.Shape(), symmetric: isSymmetric(s), links: make(map[linkKey]*link)}
+// maxCells bounds the chunks that a machine holds, at 24 bytes each.
+const maxCells = 1 << 25
+
+func newMachine(s *schedule.Schedule) (*machine, error) {
+	m := &machine{shape: s.Shape(), symmetric: isSymmetric(s), links: make(map[linkKey]*link), combined: make(map[[2]value]*node)}
 	simulated := m.shape.Ranks
 	if m.symmetric {
 		simulated = 1
 	}
+	if each := m.shape.Size(schedule.Out) + m.shape.Scratch; each > maxCells/simulated {
+		return nil, fmt.Errorf("%d ranks with %d chunks of output and scratch each are over the limit of %d in all", simulated, each, maxCells)
+	}
 	for id := range simulated {
-		r := &rankState{id: id, input: &node{rank: id, depth: 1}}
+		r := &rankState{id: id, input: &node{rank: id, depth: 1, inputs: 1}}
 		for _, a := range []schedule.Area{schedule.Out, schedule.Scratch} {
 			r.areas[a] = make([]value, m.shape.Size(a))
 		}
@@ -70,7 +80,7 @@ func newMachine(s *schedule.Schedule) *machine {
 		}
 		m.ranks, m.ready = append(m.ranks, r), append(m.ready, r.lanes...)
 	}
-	return m
+	return m, nil
 }
 
 func (m *machine) run() error {
@@ -90,7 +100,23 @@ func (m *machine) run() error {
 			}
 		}
 	}
-	return nil
+	return m.checkDelivered()
+}
+
+// checkDelivered refuses a message left on a link, which the next pass over the
+// schedule would take for its own.
+func (m *machine) checkDelivered() error {
+	var left []linkKey
+	for key, l := range m.links {
+		if len(l.messages) > 0 {
+			left = append(left, key)
+		}
+	}
+	if len(left) == 0 {
+		return nil
+	}
+	key := slices.MinFunc(left, func(a, b linkKey) int { return cmp.Or(a.from-b.from, a.to-b.to, a.channel-b.channel) })
+	return fmt.Errorf("rank %d never receives a message from rank %d on channel %d", key.to, key.from, key.channel)
 }
 
 // canTake reports whether step can run, and if not, arranges for l to be woken.
@@ -164,13 +190,25 @@ func (m *machine) read(r *rankState, step schedule.Step, partial value) (value, 
 	case partial.column != src.column:
 		return value{}, fmt.Errorf("it reduces chunk %d with chunk %d", src.column, partial.column)
 	case step.SrcArea == schedule.In:
-		return value{node: &node{rank: r.id, left: partial, depth: partial.node.depth}, column: src.column}, nil
+		return value{node: &node{rank: r.id, left: partial, depth: partial.node.depth, inputs: m.inputsOf(src, partial)}, column: src.column}, nil
+	}
+	return value{node: m.combine(src, partial), column: src.column}, nil
+}
+
+func (m *machine) inputsOf(a, b value) int { return min(a.node.inputs+b.node.inputs, m.shape.Ranks+1) }
+
+// combine returns the one node for the reduction of a and b, which commutes.
+func (m *machine) combine(a, b value) *node {
+	if n := cmp.Or(m.combined[[2]value{a, b}], m.combined[[2]value{b, a}]); n != nil {
+		return n
 	}
 	// Evaluating the deeper operand first keeps the stack logarithmic.
-	if partial.node.depth > src.node.depth {
-		src, partial = partial, src
+	if b.node.depth > a.node.depth {
+		a, b = b, a
 	}
-	return value{node: &node{left: src, right: partial, depth: max(src.node.depth, partial.node.depth+1)}, column: src.column}, nil
+	n := &node{left: a, right: b, depth: max(a.node.depth, b.node.depth+1), inputs: m.inputsOf(a, b)}
+	m.combined[[2]value{a, b}] = n
+	return n
 }
 
 func (m *machine) link(from, to, channel int) *link {

@@ -23,7 +23,12 @@ type worker struct {
 	mu       sync.Mutex
 	done     []int // steps finished by each lane, over all slices
 	advanced chan struct{}
+	spilled  map[spillKey][]byte
 }
+
+// spillKey names a slice of an output chunk that the end of the share cuts short.
+// It may hold a longer chunk's partial result, which is then kept aside.
+type spillKey struct{ chunk, offset int }
 
 func (r *run) startSchedules(rank int) {
 	own := r.call.Ranks[rank]
@@ -100,13 +105,13 @@ func (w *worker) take(lane int, step schedule.Step, s slice, buffer []byte) erro
 		}
 		value = buffer[:n]
 	} else if hasPartial {
-		value = w.view(step.DstArea, step.DstChunk, s)
+		value = w.load(step.DstArea, step.DstChunk, s)
 	}
 	if step.Action.Has(schedule.Read) {
 		value = w.read(buffer, step, s, value, hasPartial)
 	}
 	if step.Action.Has(schedule.Write) {
-		copy(w.view(step.DstArea, step.DstChunk, s), value)
+		w.store(step.DstArea, step.DstChunk, s, value)
 	}
 	if step.Action.Has(schedule.Send) {
 		route.From, route.To = w.rank, w.channel.Rank(step.Receiver)
@@ -117,7 +122,7 @@ func (w *worker) take(lane int, step schedule.Step, s slice, buffer []byte) erro
 
 // read returns the step's source, reduced with partial if there is one.
 func (w *worker) read(buffer []byte, step schedule.Step, s slice, partial []byte, hasPartial bool) []byte {
-	src := w.view(step.SrcArea, step.SrcChunk, s)
+	src := w.load(step.SrcArea, step.SrcChunk, s)
 	result := buffer[:len(src)]
 	if hasPartial {
 		result = buffer[:min(len(src), len(partial))] // scratch is never short, so one may be longer
@@ -132,6 +137,34 @@ func (w *worker) read(buffer []byte, step schedule.Step, s slice, partial []byte
 		return src
 	}
 	return result
+}
+
+func (w *worker) load(area schedule.Area, chunk int, s slice) []byte {
+	view := w.view(area, chunk, s)
+	if area == schedule.Out && len(view) < s.size {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if value := w.spilled[spillKey{chunk, s.offset}]; value != nil {
+			return value
+		}
+	}
+	return view
+}
+
+func (w *worker) store(area schedule.Area, chunk int, s slice, value []byte) {
+	view := w.view(area, chunk, s)
+	if copy(view, value); len(view) == s.size {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	key := spillKey{chunk, s.offset}
+	if delete(w.spilled, key); len(value) > len(view) {
+		if w.spilled == nil {
+			w.spilled = make(map[spillKey][]byte)
+		}
+		w.spilled[key] = slices.Clone(value)
+	}
 }
 
 // view returns a slice of a chunk, which is short or empty at the end of a share.
