@@ -1,0 +1,133 @@
+package memory_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"testing"
+	"unsafe"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+)
+
+const allocationBytes = 12
+
+// stream has both a vector clock and the plain set of accesses that its next work comes after.
+type stream struct {
+	line  memory.Timeline
+	clock memory.Clock
+	after map[int]bool
+}
+
+// model remembers every access, and compares a new one with them all.
+type model struct {
+	history  memory.History
+	streams  []*stream
+	accesses []memory.Access // each labelled with its index
+	seen     map[int]bool    // by the host
+}
+
+func drawRange(t *rapid.T) (from, to int) {
+	from = rapid.IntRange(0, allocationBytes-1).Draw(t, "from")
+	return from, rapid.IntRange(from+1, allocationBytes).Draw(t, "to")
+}
+
+func (m *model) drawStream(t *rapid.T) *stream {
+	return m.streams[rapid.IntRange(0, len(m.streams)-1).Draw(t, "stream")]
+}
+
+func (m *model) access(t *rapid.T, s *stream) {
+	a := memory.Access{Write: rapid.IntRange(0, 2).Draw(t, "write") == 2, Label: strconv.Itoa(len(m.accesses))}
+	a.From, a.To = drawRange(t)
+	var rivals []string
+	for i, o := range m.accesses {
+		if !m.seen[i] && !s.after[i] && (a.Write || o.Write) && max(a.From, o.From) < min(a.To, o.To) {
+			rivals = append(rivals, o.Label)
+		}
+	}
+	rival, found := m.history.Conflict(&a, s.clock)
+	require.Equal(t, len(rivals) > 0, found, "rivals: %v", rivals)
+	if found {
+		require.Contains(t, rivals, rival.Call)
+		return
+	}
+	moment := s.line.Next()
+	s.clock.Add(moment)
+	m.history.Record(&a, moment)
+	s.after[len(m.accesses)], m.accesses = true, append(m.accesses, a)
+}
+
+func TestConflictsFollowTheModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := &model{seen: make(map[int]bool)}
+		for i := range 3 {
+			m.streams = append(m.streams, &stream{line: memory.Timeline{Name: fmt.Sprint(i)}, after: make(map[int]bool)})
+		}
+		t.Repeat(map[string]func(*rapid.T){
+			"access": func(t *rapid.T) { m.access(t, m.drawStream(t)) },
+			"burst": func(t *rapid.T) { // long enough to compact a log
+				s := m.drawStream(t)
+				for range 20 {
+					m.access(t, s)
+				}
+			},
+			"wait for another stream": func(t *rapid.T) {
+				s, other := m.drawStream(t), m.drawStream(t)
+				var event memory.Clock
+				event.Set(other.clock)
+				s.clock.Join(event)
+				maps.Copy(s.after, other.after)
+			},
+			"sync": func(t *rapid.T) {
+				s := m.drawStream(t)
+				s.clock.Observe()
+				maps.Copy(m.seen, s.after)
+			},
+		})
+	})
+}
+
+func TestUnwrittenFollowsTheModel(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var (
+			history memory.History
+			line    memory.Timeline
+			written [allocationBytes]bool
+		)
+		t.Repeat(map[string]func(*rapid.T){
+			"access": func(t *rapid.T) {
+				from, to := drawRange(t)
+				a := memory.Access{From: from, To: min(to, from+3), Write: rapid.Bool().Draw(t, "write")}
+				history.Record(&a, line.Next())
+				for i := a.From; a.Write && i < a.To; i++ {
+					written[i] = true
+				}
+			},
+			"": func(t *rapid.T) {
+				from, to := drawRange(t)
+				gapFrom, gapTo, found := history.Unwritten(from, to)
+				first := slices.Index(written[from:to], false)
+				require.Equal(t, first >= 0, found)
+				if found {
+					length := slices.Index(append(slices.Clone(written[from+first:to]), true), true)
+					require.Equal(t, [2]int{from + first, from + first + length}, [2]int{gapFrom, gapTo})
+				}
+			},
+		})
+	})
+}
+
+func TestAllocateGivesAlignedGarbage(t *testing.T) {
+	for _, size := range []int{1, 7, 256, 100_003} {
+		buf, err := memory.Allocate(size)
+		require.NoError(t, err)
+		assert.Equal(t, [2]int{size, size}, [2]int{len(buf), cap(buf)})
+		assert.Zero(t, uintptr(unsafe.Pointer(&buf[0]))%256)
+		assert.False(t, slices.Contains(buf, 0))
+	}
+}
