@@ -213,6 +213,17 @@ func TestTableFollowsTheModel(t *testing.T) {
 	})
 }
 
+func TestACleanDepartureStrandsAFinalizeThatMetAnotherCall(t *testing.T) {
+	table := match.NewTable[int](3)
+	calls := []*call{{Header: match.Header{Kind: backend.Finalize}}, {Header: match.Header{Kind: backend.Barrier}, Rank: 1}}
+	for _, c := range calls {
+		require.Equal(t, match.Waiting, table.Post(c).Verdict)
+	}
+	stranded, finalize := table.Leave(2, true)
+	assert.Equal(t, calls, stranded)
+	assert.Zero(t, finalize)
+}
+
 func TestSteadyMatchingAllocatesNothing(t *testing.T) {
 	table := match.NewTable[int](2)
 	calls := []call{

@@ -92,6 +92,22 @@ func TestConflictsFollowTheModel(t *testing.T) {
 	})
 }
 
+func TestCompactingKeepsTheLatestOfRepeatedAccesses(t *testing.T) {
+	var (
+		history memory.History
+		line    memory.Timeline
+		behind  memory.Clock // after all but the latest write
+	)
+	write := memory.Access{To: 1, Write: true}
+	for i := range 100 {
+		latest := line.Next()
+		history.Record(&write, latest)
+		_, found := history.Conflict(&write, behind)
+		require.True(t, found, "write %d", i)
+		behind.Add(latest)
+	}
+}
+
 func TestUnwrittenFollowsTheModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var (
