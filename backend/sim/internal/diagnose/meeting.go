@@ -3,6 +3,7 @@ package diagnose
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/internal/ranklist"
@@ -21,11 +22,13 @@ func MeetingExpired(c *Call, cause error, missing []int) *Finding {
 }
 
 // MeetingFailed addresses the finding that ended a meeting to one of its calls. To
-// other ranks, one that gave up is a lost peer.
+// other ranks, one that gave up is a lost peer; those who waited with it blame whom it did.
 func MeetingFailed(f *Finding, c *Call) *backend.Error {
 	e := f.For(c)
 	if errors.Is(f.Class, backend.ErrAborted) && f.Rank != c.Rank {
-		e.Class, e.Cause, e.Ranks = backend.ErrRemote, nil, []int{f.Rank}
+		if e.Class, e.Cause = backend.ErrRemote, nil; len(f.Ranks) == 0 || slices.Contains(f.Ranks, c.Rank) {
+			e.Ranks = []int{f.Rank}
+		}
 	}
 	return e
 }

@@ -76,8 +76,7 @@ func (e *Engine) Connect(ctx context.Context, joins []backend.Join) ([]backend.C
 	return e.await(ctx, mt, guests...)
 }
 
-// meetingFor returns the meeting at which g may join by some IDs. Several IDs share the
-// meeting of the oldest, so ranks that pass them in another order still meet, and disagree.
+// meetingFor returns the meeting at which g may join by some IDs.
 func (e *Engine) meetingFor(ids []backend.ID, g *guest) (*meeting, *diagnose.Finding) {
 	if g.size > schedule.MaxRanks {
 		return nil, tooManyRanks(g.size)
@@ -87,27 +86,53 @@ func (e *Engine) meetingFor(ids []backend.ID, g *guest) (*meeting, *diagnose.Fin
 		switch mt, f := e.meetingOf(id); {
 		case f != nil:
 			return nil, f
-		case mt.growing == nil && g.call.Kind == backend.Grow:
+		case mt.present == 0 && g.call.Kind == backend.Grow:
 			return nil, refusal(backend.ErrInvalidArgument, "the ID is from NewID, and Join needs one from NewGrowID")
-		case mt.growing != nil && g.call.Kind != backend.Grow:
+		case mt.present > 0 && g.call.Kind != backend.Grow:
 			return nil, refusal(backend.ErrInvalidArgument, "the ID is from NewGrowID, so it is for Join")
-		case mt.growing != nil && g.rank < len(mt.growing.members):
-			return nil, refusal(backend.ErrInvalidArgument, "rank %d is taken: %q has %d ranks", g.rank, mt.growing.name, len(mt.growing.members))
+		case g.rank < mt.present:
+			return nil, refusal(backend.ErrInvalidArgument, "rank %d is taken: the communicator has %d ranks already", g.rank, mt.present)
 		}
 		serials[i] = binary.BigEndian.Uint64(id[len(e.idPrefix):])
 	}
 	if len(slices.Compact(slices.Sorted(slices.Values(serials)))) < len(ids) {
 		return nil, refusal(backend.ErrInvalidArgument, "an ID appears twice in the list")
 	}
-	mt := e.meetings[ids[slices.Index(serials, slices.Min(serials))]]
-	if mt.site = g.call.Site; g.call.Kind == backend.Init && len(ids) > 1 {
-		g.call.Fields[1].Value = fmt.Sprintf("%d with checksum %08x", len(ids), crc32.ChecksumIEEE(fmt.Append(nil, serials)))
-		ids = slices.Clone(ids)
+	if len(ids) == 1 {
+		mt := e.meetings[ids[0]]
+		mt.site = g.call.Site
+		return mt, nil
+	}
+	list, _ := binary.Append(nil, binary.BigEndian, serials) // it fails only for other types
+	g.call.Fields[1].Value = fmt.Sprintf("%d with checksum %08x", len(ids), crc32.ChecksumIEEE(list))
+	return e.mergeMeetings(ids, g), nil
+}
+
+// mergeMeetings makes several IDs lead to one meeting, so that ranks whose lists have any
+// ID in common meet, and disagree if the lists differ.
+func (e *Engine) mergeMeetings(ids []backend.ID, g *guest) *meeting {
+	var begun []*meeting
+	for _, id := range ids {
+		if mt := e.meetings[id]; mt.over != nil && !slices.Contains(begun, mt) {
+			begun = append(begun, mt)
+		}
+	}
+	if len(begun) == 0 {
+		mt, ids := e.meetings[ids[0]], slices.Clone(ids)
 		mt.closed = func() {
 			for _, id := range ids {
 				delete(e.meetings, id)
 			}
 		}
+		begun = append(begun, mt)
+	} else if len(begun) > 1 && slices.ContainsFunc(begun, func(mt *meeting) bool { return mt.failure == nil }) {
+		f := disagreement(g, begun...)
+		for _, mt := range begun {
+			mt.fail(f)
+		}
 	}
-	return mt, nil
+	for _, id := range ids {
+		e.meetings[id] = begun[0]
+	}
+	return begun[0]
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 
@@ -23,8 +22,8 @@ type meeting struct {
 	closed  func() // called when it succeeds
 	failed  func() // called, if set, when it fails
 
-	// Of a Grow: the communicator that grows, and where a newcomer called.
-	growing *comm
+	// Of a Grow: the ranks that there are, and where a rank last called.
+	present int
 	site    backend.Site
 	// Of a Shrink: the survivors, by new rank.
 	expected  []*Member
@@ -119,7 +118,7 @@ func (e *Engine) seat(mt *meeting, g *guest) {
 // objection returns why g cannot sit with the guests so far, or nil.
 func (mt *meeting) objection(g *guest) *diagnose.Finding {
 	if g.call.Kind != mt.first.call.Kind || !slices.Equal(g.call.Fields, mt.first.call.Fields) {
-		return mt.disagreement(g)
+		return disagreement(g, mt)
 	}
 	if twin := mt.guests[g.rank]; twin != nil {
 		f := refusal(backend.ErrMismatch, "two callers are rank %d, at %v on device %d and at %v on device %d",
@@ -136,10 +135,13 @@ func (mt *meeting) objection(g *guest) *diagnose.Finding {
 	return nil
 }
 
-func (mt *meeting) disagreement(g *guest) *diagnose.Finding {
+// disagreement explains how g differs from the guests of some meetings.
+func disagreement(g *guest, meetings ...*meeting) *diagnose.Finding {
 	calls := []diagnose.Call{g.call}
-	for other := range maps.Values(mt.guests) {
-		calls = append(calls, other.call)
+	for _, mt := range meetings {
+		for _, other := range mt.guests {
+			calls = append(calls, other.call)
+		}
 	}
 	slices.SortStableFunc(calls, func(a, b diagnose.Call) int { return a.Rank - b.Rank })
 	return diagnose.Mismatch(calls)
@@ -148,10 +150,11 @@ func (mt *meeting) disagreement(g *guest) *diagnose.Finding {
 // fail ends the meeting, unless it is over. Latecomers get the same finding.
 func (mt *meeting) fail(f *diagnose.Finding) {
 	if mt.comm == nil && mt.failure == nil {
-		if mt.open(); mt.failed != nil {
+		mt.open()
+		// Its ID keeps it for good, so it lets go of all else.
+		if mt.failure, mt.guests, mt.devices, mt.first, mt.name = f, nil, nil, nil, nil; mt.failed != nil {
 			mt.failed()
 		}
-		mt.failure, mt.guests, mt.devices, mt.first = f, nil, nil, nil
 		close(mt.over)
 	}
 }

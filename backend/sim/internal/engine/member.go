@@ -50,7 +50,6 @@ type Member struct {
 	gone          *diagnose.Absence // set when it is closed or its device has died, and cannot Shrink
 
 	suspended    bool
-	sharesChain  bool
 	usesOneSided bool
 	shrinking    *guest   // while it is in Shrink
 	growing      *meeting // of its latest Grow
@@ -83,7 +82,7 @@ func (e *Engine) newComm(name string, seats []seat) *comm {
 	for rank, s := range seats {
 		m := &Member{engine: e, comm: c, rank: rank, device: s.device, config: s.config, chain: new(queue)}
 		if s.sharer != nil {
-			m.chain, m.sharesChain, s.sharer.sharesChain = s.sharer.chain, true, true
+			m.chain = s.sharer.chain
 		}
 		c.members[rank], s.device.members = m, append(s.device.members, m)
 		fewest, most = min(fewest, valueOr(s.config.MinCTAs, 1)), min(most, valueOr(s.config.MaxCTAs, most))
@@ -122,6 +121,9 @@ func (m *Member) Err() error {
 func (m *Member) Close(how backend.Departure) error {
 	e := m.engine
 	e.mu.Lock()
+	if how.Abort {
+		e.stopSharers(m, how.Reason)
+	}
 	e.depart(m, how)
 	m.unlockAndQuiesce()
 	return nil
@@ -175,7 +177,9 @@ func (m *Member) refusal(kind backend.Kind, site backend.Site) error {
 		return nil
 	case m.revokedByUser:
 		err := m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator was revoked; it can only be split, shrunk or closed")
-		err.Cause = m.err
+		if m.err != nil {
+			err.Cause = m.err
+		}
 		return err
 	case m.err == nil:
 		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is closed")

@@ -55,12 +55,20 @@ func (w *Window) Deregister() error {
 }
 
 func (m *Member) checkPut(call *backend.Call, site backend.Site) error {
-	size, width := call.Window.(*Window).peers[call.Peer].size, call.Type.Size()
-	if call.WindowOffset+call.Send.Size <= size {
+	own, width, perNode := call.Window.(*Window), call.Type.Size(), m.engine.settings.Planner.RanksPerNode
+	var detail string
+	switch size := own.peers[call.Peer].size; {
+	case call.WindowOffset+call.Send.Size > size:
+		detail = fmt.Sprintf("%d %v at offset %d pass the end of rank %d's window, which holds %d",
+			call.Count, call.Type, call.WindowOffset/width, call.Peer, size/width)
+	case call.Count > 0 && call.WindowOffset >= own.size && (perNode == 0 || m.rank/perNode == call.Peer/perNode):
+		// As in ncclDevrGetLsaRankPtr (dev_runtime.cc).
+		detail = fmt.Sprintf("offset %d is past the %d %v of this rank's own window, which NCCL refuses within a node",
+			call.WindowOffset/width, own.size/width, call.Type)
+	default:
 		return nil
 	}
-	return m.misuse(backend.ErrInvalidArgument, call.Kind, site, fmt.Sprintf("%d %v at offset %d pass the end of rank %d's window, which holds %d",
-		call.Count, call.Type, call.WindowOffset/width, call.Peer, size/width))
+	return m.misuse(backend.ErrInvalidArgument, call.Kind, site, detail)
 }
 
 // NCCL sets up one-sided calls on the host, in a collective, when a rank makes its first.

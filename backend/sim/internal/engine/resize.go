@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -23,7 +24,7 @@ func (m *Member) Shrink(ctx context.Context, req backend.ShrinkRequest) (backend
 		e.unlock()
 		return nil, err
 	}
-	if m.failureKnown = true; req.Abort {
+	if m.failureKnown = m.absence != nil; req.Abort {
 		e.stop(m, "Shrink", "is shrinking the communicator to leave out "+ranklist.Format(req.Exclude), req.Exclude)
 		m.unlockAndQuiesce()
 		e.mu.Lock()
@@ -45,7 +46,7 @@ func (m *Member) Shrink(ctx context.Context, req backend.ShrinkRequest) (backend
 		m.device.attending = nil
 	}
 	if err != nil {
-		return nil, err
+		return nil, g.ownFailure(ctx, err, m.gone)
 	}
 	return conns[0], nil
 }
@@ -101,7 +102,7 @@ func (m *Member) shrinkMeeting(g *guest, exclude []int) *meeting {
 	mt.failed = func() {
 		mt.closed()
 		for _, survivor := range mt.expected {
-			if g := survivor.shrinking; g == nil || g.meeting != nil && g.meeting.failure != nil {
+			if g := survivor.shrinking; g == nil || g.meeting != nil && g.meeting.failure != nil && g.meeting.failure != mt.failure {
 				survivor.missedShrink = mt
 			}
 		}
@@ -115,15 +116,17 @@ func (m *Member) shrinkMeeting(g *guest, exclude []int) *meeting {
 		mt.fail(diagnose.Lost(&g.call, mt.expected[at].gone))
 		return mt
 	}
-	for _, open := range slices.Clone(c.shrinks) {
-		if open.expects(m) || slices.ContainsFunc(mt.expected, open.seats) {
-			f := open.disagreement(g)
-			mt.fail(f)
-			open.fail(f)
-		}
-	}
-	if mt.failure == nil {
+	rivals := slices.DeleteFunc(slices.Clone(c.shrinks), func(open *meeting) bool {
+		return !open.expects(m) && !slices.ContainsFunc(mt.expected, open.seats)
+	})
+	if len(rivals) == 0 {
 		c.shrinks = append(c.shrinks, mt)
+		return mt
+	}
+	f := disagreement(g, rivals...)
+	mt.fail(f)
+	for _, rival := range rivals {
+		rival.fail(f)
 	}
 	return mt
 }
@@ -142,15 +145,21 @@ func (mt *meeting) seats(m *Member) bool {
 	return expected && mt.guests[rank] != nil
 }
 
-// leaveMeetings fails the meetings that need a member which is gone.
+// leaveMeetings fails the Shrinks that need a member which is gone.
 func (m *Member) leaveMeetings() {
 	for _, mt := range slices.Clone(m.comm.shrinks) {
 		if mt.expects(m) {
 			mt.fail(diagnose.Lost(&mt.first.call, m.gone))
 		}
 	}
-	if mt := m.growing; mt != nil {
-		mt.fail(diagnose.Lost(m.describe(backend.Grow, mt.site), m.gone))
+}
+
+// leaveGrowth fails the present and the next Grow, which need a member that is absent.
+func (m *Member) leaveGrowth() {
+	for _, mt := range []*meeting{m.growing, m.comm.growth} {
+		if mt != nil && mt.comm == nil && mt.failure == nil {
+			mt.fail(diagnose.Lost(m.describe(backend.Grow, mt.site), m.absence))
+		}
 	}
 }
 
@@ -166,7 +175,7 @@ func (m *Member) NewGrowID() (backend.ID, error) {
 		return backend.ID{}, m.refuse(backend.ErrInvalidUsage, "NewGrowID", "the next Grow has its ID already; one rank makes one for each Grow")
 	}
 	id, mt := e.newMeeting()
-	mt.growing, mt.name, c.growth = c, func() string { return c.childName("grow") }, mt
+	mt.present, mt.name, c.growth = len(c.members), func() string { return c.childName("grow") }, mt
 	return id, nil
 }
 
@@ -183,10 +192,22 @@ func (m *Member) Grow(ctx context.Context, req backend.GrowRequest) (backend.Con
 	}
 	m.engine.mu.Lock()
 	conns, err := m.engine.await(ctx, g.meeting, g)
+	m.engine.mu.Lock()
+	defer m.engine.unlock()
+	m.growing = nil
 	if err != nil {
-		return nil, err
+		return nil, g.ownFailure(ctx, err, m.absence)
 	}
 	return conns[0], nil
+}
+
+// ownFailure returns the error of a guest whose meeting failed. If its own rank ended
+// the wait from another goroutine, as left says, it has lost no peer.
+func (g *guest) ownFailure(ctx context.Context, err error, left *diagnose.Absence) error {
+	if left == nil || left.Root != nil || !errors.Is(err, backend.ErrRemote) {
+		return err
+	}
+	return withContext(ctx, diagnose.Stopped(&g.call, left.Reason).For(&g.call))
 }
 
 func (e *Engine) seatPresentRanks(c *comm, calls []*match.Call[*op]) *diagnose.Finding {
@@ -199,7 +220,7 @@ func (e *Engine) seatPresentRanks(c *comm, calls []*match.Call[*op]) *diagnose.F
 	c.growth = nil
 	mt.open()
 	for _, call := range calls {
-		call.Owner.member.growing = mt
+		call.Owner.member.growing, mt.site = mt, call.Owner.task.site
 		e.seat(mt, call.Owner.control.guest)
 	}
 	return nil

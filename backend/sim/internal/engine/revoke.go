@@ -82,9 +82,7 @@ func (e *Engine) evict(m *Member) {
 	}
 	e.decide(m.comm, finalize)
 	e.leaveGate(m)
-	if mt := m.comm.growth; mt != nil {
-		mt.fail(diagnose.Lost(m.describe(backend.Grow, mt.site), m.absence))
-	}
+	m.leaveGrowth()
 
 	ops := m.device.unsettled(func(o *op) bool { return o.member == m })
 	slices.SortStableFunc(ops, func(a, b *op) int { return rankOfFailure(a) - rankOfFailure(b) })

@@ -73,6 +73,18 @@ func (e *Engine) split(parent *comm, calls []*match.Call[*op]) {
 	}
 }
 
+// sharers returns the other open members that share m's resources.
+func (m *Member) sharers() []*Member {
+	return slices.DeleteFunc(slices.Clone(m.device.members), func(o *Member) bool { return o == m || o.chain != m.chain })
+}
+
+// stopSharers follows m's Abort: in NCCL they have one abort flag.
+func (e *Engine) stopSharers(m *Member, reason string) {
+	for _, o := range m.sharers() {
+		e.stop(o, "Abort", fmt.Sprintf("%s, in %q, which shares its resources", reason, m.comm.name), nil)
+	}
+}
+
 // childSeat returns m's seat in a communicator made from its own.
 func (m *Member) childSeat(config backend.Config, share *bool) seat {
 	s := seat{device: m.device, config: config}

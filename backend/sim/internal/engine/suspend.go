@@ -10,7 +10,7 @@ import (
 // Suspend implements backend.Suspender.
 func (m *Member) Suspend(ctx context.Context, site backend.Site) error {
 	m.engine.mu.Lock()
-	shares := m.sharesChain
+	shares := len(m.sharers()) > 0
 	m.engine.unlock()
 	if shares {
 		return m.misuse(backend.ErrInvalidUsage, backend.Suspend, site, "the communicator shares resources with another, through SplitShare or ShrinkShare")
