@@ -1,112 +1,139 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"maps"
 	"os"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/goccl/goccl/backend"
 )
 
 // paramSpec is one of NCCL 2.30.7's parameters (debug.cc, param/param.cc).
 type paramSpec struct {
-	fallback string
+	parse    paramParser
+	fallback string // stands for a variable that is unset or not valid
 	hidden   bool
-	value    func(text string) any // nil if no typed getter reads it
 }
 
-func asString(text string) any { return text }
+// A paramParser returns a setting as NCCL prints it, and as a typed getter reads it, if any does.
+type paramParser func(setting string) (text string, value any, valid bool)
 
 var paramSpecs = map[string]paramSpec{
-	"NCCL_DEBUG":      {},
-	"NCCL_DEBUG_FILE": {value: asString},
-	"NCCL_DEBUG_SUBSYS": {fallback: "INIT,BOOTSTRAP,ENV", value: func(text string) any {
-		return bitSet(text, "INIT COLL P2P SHM NET GRAPH TUNING ENV ALLOC CALL PROXY NVLS BOOTSTRAP REG PROFILE RAS DESTROY ALLOC_HOST", ^uint64(0))
-	}},
-	"NCCL_DEBUG_TIMESTAMP_FORMAT": {fallback: "[%F %T] ", value: asString},
-	"NCCL_DEBUG_TIMESTAMP_LEVELS": {fallback: "WARN", value: func(text string) any {
-		return uint32(bitSet(text, "NONE VERSION WARN INFO ABORT TRACE", 0b111110))
-	}},
-	"NCCL_SET_THREAD_NAME":        {fallback: "0"},
-	"NCCL_NO_CACHE":               {hidden: true, value: asString},
-	"NCCL_PARAM_DUMP_ALL":         {hidden: true, fallback: "0"},
-	"NCCL_WARN_ENABLE_DEBUG_INFO": {hidden: true, fallback: "0"},
+	"NCCL_DEBUG":      {parse: parseLevel},
+	"NCCL_DEBUG_FILE": {parse: parseString},
+	"NCCL_DEBUG_SUBSYS": {fallback: "INIT,BOOTSTRAP,ENV", parse: bitSetParser(^uint64(0), []namedBit{
+		{"INIT", 0}, {"COLL", 1}, {"P2P", 2}, {"SHM", 3}, {"NET", 4}, {"GRAPH", 5}, {"TUNING", 6}, {"ENV", 7}, {"ALLOC", 8},
+		{"ALLOC_HOST", 17}, {"CALL", 9}, {"PROXY", 10}, {"NVLS", 11}, {"BOOTSTRAP", 12}, {"REG", 13}, {"PROFILE", 14},
+		{"RAS", 15}, {"DESTROY", 16},
+	})},
+	"NCCL_DEBUG_TIMESTAMP_FORMAT": {fallback: "[%F %T] ", parse: parseString},
+	"NCCL_DEBUG_TIMESTAMP_LEVELS": {fallback: "WARN", parse: bitSetParser(uint32(0b111110), []namedBit{
+		{"VERSION", 1}, {"WARN", 2}, {"INFO", 3}, {"ABORT", 4}, {"TRACE", 5},
+	})},
+	"NCCL_SET_THREAD_NAME":        {fallback: "0", parse: parseBool},
+	"NCCL_NO_CACHE":               {hidden: true, parse: parseString},
+	"NCCL_PARAM_DUMP_ALL":         {hidden: true, fallback: "0", parse: parseBool},
+	"NCCL_WARN_ENABLE_DEBUG_INFO": {hidden: true, fallback: "0", parse: parseBool},
 }
 
-// bitSet reads a list such as "INIT,COLL" or "^NET". Names are given from bit 0 up.
-func bitSet(text, names string, all uint64) uint64 {
-	text, inverted := strings.CutPrefix(strings.ToUpper(text), "^")
-	var set uint64
-	for name := range strings.SplitSeq(text, ",") {
-		name = strings.TrimSpace(name)
-		if bit := slices.Index(strings.Fields(names), name); bit >= 0 {
-			set |= 1 << bit
-		} else if name == "ALL" {
-			set = all
+func parseString(setting string) (string, any, bool) { return setting, setting, true }
+
+func parseBool(setting string) (string, any, bool) {
+	if slices.Contains([]string{"1", "T", "TRUE"}, strings.ToUpper(setting)) {
+		return "TRUE", nil, true
+	}
+	return "FALSE", nil, true
+}
+
+func parseLevel(setting string) (string, any, bool) {
+	if name := strings.ToUpper(strings.TrimSpace(setting)); name == "VERSION" || logLevels[name] != nil {
+		return name, nil, true
+	}
+	return "<unknown>", nil, true
+}
+
+var logLevels = map[string]slog.Leveler{"WARN": slog.LevelWarn, "INFO": slog.LevelInfo, "ABORT": slog.LevelInfo, "TRACE": slog.LevelDebug}
+
+type namedBit struct {
+	name string
+	bit  int
+}
+
+// bitSetParser reads a list such as "INIT,COLL", "ALL" or "^NET".
+func bitSetParser[T uint32 | uint64](all T, bits []namedBit) paramParser {
+	return func(setting string) (string, any, bool) {
+		list, inverted := strings.CutPrefix(strings.ToUpper(setting), "^")
+		var set T
+		for name := range strings.SplitSeq(list, ",") {
+			name = strings.TrimSpace(name)
+			switch at := slices.IndexFunc(bits, func(b namedBit) bool { return b.name == name }); {
+			case at >= 0:
+				set |= 1 << bits[at].bit
+			case name == "ALL":
+				set |= all
+			case name != "":
+				return "", nil, false
+			}
 		}
+		if inverted {
+			set = ^set
+		}
+		if set == all {
+			return "ALL", set, true
+		}
+		var names []string
+		for _, b := range bits {
+			if set&(1<<b.bit) != 0 {
+				names = append(names, b.name)
+			}
+		}
+		return cmp.Or(strings.Join(names, ","), "NONE"), set, true
 	}
-	if inverted {
-		return all &^ set
-	}
-	return set
 }
 
-// params is the backend.ParamStore: the environment as last read.
+// readParam reads a known parameter from the environment, as NCCL does at each use.
+func readParam(key string) backend.Param {
+	spec := paramSpecs[key]
+	setting, set := os.LookupEnv(key)
+	text, value, valid := spec.parse(setting)
+	if !set || !valid {
+		text, value, _ = spec.parse(spec.fallback)
+	}
+	return backend.Param{Key: key, Text: text, Value: value}
+}
+
+// params is the backend.ParamStore.
 type params struct {
 	setLogger func(*slog.Logger) // nil if Options.Logger is set
-
-	mu    sync.Mutex
-	texts map[string]string
 }
 
 func (p *params) ReloadDebug() error {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.texts = make(map[string]string)
-	for key, spec := range paramSpecs {
-		if p.texts[key] = os.Getenv(key); p.texts[key] == "" {
-			p.texts[key] = spec.fallback
-		}
+	if p.setLogger == nil {
+		return nil
 	}
-	if p.setLogger != nil {
-		p.setLogger(debugLogger(p.texts["NCCL_DEBUG"]))
+	var logger *slog.Logger
+	if level := logLevels[readParam("NCCL_DEBUG").Text]; level != nil {
+		logger = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	}
+	p.setLogger(logger)
 	return nil
 }
 
-func debugLogger(setting string) *slog.Logger {
-	levels := map[string]slog.Level{"WARN": slog.LevelWarn, "INFO": slog.LevelInfo, "ABORT": slog.LevelInfo, "TRACE": slog.LevelDebug}
-	level, known := levels[strings.ToUpper(strings.TrimSpace(setting))]
-	if !known {
-		return nil
-	}
-	return slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
-}
-
-func (p *params) Keys() ([]string, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	all := slices.Contains([]string{"1", "t", "true"}, strings.ToLower(p.texts["NCCL_PARAM_DUMP_ALL"]))
+func (*params) Keys() ([]string, error) {
+	all := readParam("NCCL_PARAM_DUMP_ALL").Text == "TRUE"
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(paramSpecs)), func(key string) bool { return paramSpecs[key].hidden && !all }), nil
 }
 
-func (p *params) Lookup(key string) (backend.Param, error) {
-	spec, known := paramSpecs[key]
-	if !known {
+func (*params) Lookup(key string) (backend.Param, error) {
+	if _, known := paramSpecs[key]; !known {
 		return backend.Param{}, &backend.Error{
 			Class: backend.ErrInvalidArgument, Call: "LookupParam", Rank: -1,
 			Detail: fmt.Sprintf("%q is not a parameter; they are %s", key, strings.Join(slices.Sorted(maps.Keys(paramSpecs)), ", ")),
 		}
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	param := backend.Param{Key: key, Text: p.texts[key]}
-	if spec.value != nil {
-		param.Value = spec.value(param.Text)
-	}
-	return param, nil
+	return readParam(key), nil
 }
