@@ -42,7 +42,7 @@ func newComm(call string, d *Device, conn backend.Conn, cfg Config, site backend
 
 // Rank returns this rank's number, from 0.
 func (c *Comm) Rank() int {
-	if c == nil {
+	if c.isZero() {
 		return noRank
 	}
 	return c.rank
@@ -100,7 +100,7 @@ func (c *Comm) Barrier(ctx context.Context) error {
 }
 
 func (c *Comm) launch(ctx context.Context, name string, s *Stream, calls []Call, wait bool, site backend.Site) error {
-	if c == nil || ctx == nil {
+	if c.isZero() || ctx == nil {
 		return c.ready(ctx, name)
 	}
 	b := c.batches.take(len(calls), wait, site)
@@ -112,9 +112,11 @@ func (c *Comm) launch(ctx context.Context, name string, s *Stream, calls []Call,
 	return err
 }
 
+func (c *Comm) isZero() bool { return c == nil || c.conn == nil }
+
 func (c *Comm) usable(call string) error {
-	if c == nil {
-		return badArgument("the communicator is nil").in(call, noRank)
+	if c.isZero() {
+		return badArgument("the communicator is nil, or the zero value").in(call, noRank)
 	}
 	return c.ended.Load().in(call, c.rank)
 }

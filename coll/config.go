@@ -2,6 +2,7 @@ package coll
 
 import (
 	"math"
+	"strings"
 
 	"github.com/goccl/goccl/backend"
 )
@@ -47,6 +48,8 @@ func checkConfig(cfg *Config) (Config, *problem) {
 		*field.value = &value
 	}
 	switch {
+	case strings.ContainsRune(c.NetName+c.CommName, 0):
+		return Config{}, badArgument("Config.NetName %q or CommName %q has a NUL, which a C string cannot hold", c.NetName, c.CommName)
 	case c.MinCTAs != nil && c.MaxCTAs == nil:
 		return Config{}, badArgument("Config.MinCTAs is %d, and NCCL refuses it unless MaxCTAs is set too", *c.MinCTAs)
 	case c.MinCTAs != nil && *c.MinCTAs > *c.MaxCTAs:

@@ -1,6 +1,7 @@
 package coll
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -24,6 +25,7 @@ type Device struct {
 	streams     registry[*Stream]
 	events      registry[*Event]
 	allocations registry[*allocation]
+	joins       registry[*context.CancelFunc] // of Init and its kin, while they wait
 
 	closed    atomic.Bool
 	closeOnce sync.Once
@@ -71,24 +73,28 @@ func openDevice(from *provider, req backend.DeviceRequest) (*Device, error) {
 
 // Info returns the device's number and name.
 func (d *Device) Info() DeviceInfo {
-	if d == nil {
+	if d.isZero() {
 		return DeviceInfo{Ordinal: -1}
 	}
 	return d.info
 }
 
 // Close closes the handle's communicators, streams and events and frees its buffers,
-// without waiting for queued work or for any peer. It is safe to repeat.
+// without waiting for queued work or for any peer. An Init that waits on it fails. It is
+// safe to repeat.
 func (d *Device) Close() error {
 	return d.close(backend.Departure{Reason: "closed its device"})
 }
 
 func (d *Device) close(how backend.Departure) (err error) {
-	if d == nil {
+	if d.isZero() {
 		return nil
 	}
 	d.closeOnce.Do(func() {
 		d.closed.Store(true)
+		for _, cancel := range d.joins.seal() {
+			(*cancel)()
+		}
 		for _, c := range d.comms.seal() {
 			err = errors.Join(err, c.leave(how))
 		}
@@ -131,10 +137,12 @@ func (d *Device) Resources() []Resource {
 	return all
 }
 
+func (d *Device) isZero() bool { return d == nil || d.device == nil }
+
 func (d *Device) check() *problem {
 	switch {
-	case d == nil:
-		return badArgument("the device is nil")
+	case d.isZero():
+		return badArgument("the device is nil, or the zero value")
 	case d.closed.Load():
 		return badUsage("device %d is closed", d.info.Ordinal)
 	}

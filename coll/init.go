@@ -51,11 +51,24 @@ func join(ctx context.Context, call string, d *Device, j backend.Join, cfg *Conf
 		return nil, p.in(call, max(j.Rank, noRank))
 	}
 	j.Device, j.Config = d.device, config
-	conns, err := d.provider.Connect(ctx, []backend.Join{j})
-	if err != nil {
-		return nil, err
+	waiting, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if !d.joins.add(&cancel) {
+		return nil, d.check().in(call, j.Rank)
 	}
-	return newComm(call, d, conns[0], config, j.Site)
+	defer d.joins.remove(&cancel)
+	conns, err := d.provider.Connect(waiting, []backend.Join{j})
+	switch e := (*Error)(nil); {
+	case err == nil:
+		return newComm(call, d, conns[0], config, j.Site)
+	case d.closed.Load() && ctx.Err() == nil:
+		return nil, &Error{Class: ErrAborted, Call: call, Rank: j.Rank, Site: j.Site, Detail: "its device was closed while it waited"}
+	case errors.As(err, &e):
+		named := *e
+		named.Call = call
+		return nil, &named
+	}
+	return nil, err
 }
 
 func checkRank(rank, size int) *problem {

@@ -25,8 +25,8 @@ func (c *Comm) Finalize(ctx context.Context) error {
 }
 
 // Revoke stops the communicator's work on this rank, and refuses later collectives
-// and transfers. Split, Shrink, Close and Abort still work. It waits for no peer, and
-// may be called from any goroutine, once.
+// and transfers. Shrink, Close and Abort still work, and Split once every rank has
+// revoked. It waits for no peer, and may be called from any goroutine, once.
 func (c *Comm) Revoke() error {
 	revoker, err := capable[backend.Revoker](c, "Revoke", backend.FeatureRevoke, nil)
 	if err != nil {
@@ -79,7 +79,8 @@ func (c *Comm) Close() error {
 }
 
 // Abort is Close for a rank that gives up: it also stops calls that are running,
-// and later calls and Err report ErrAborted.
+// and later calls and Err report ErrAborted. It may take with it the communicators that
+// share its resources.
 func (c *Comm) Abort() error {
 	return c.leave(backend.Departure{Abort: true, Reason: "aborted the communicator"})
 }
@@ -90,7 +91,7 @@ var (
 )
 
 func (c *Comm) leave(how backend.Departure) (err error) {
-	if c == nil {
+	if c.isZero() {
 		return nil
 	}
 	c.leaveOnce.Do(func() {
@@ -110,7 +111,7 @@ func (c *Comm) leave(how backend.Departure) (err error) {
 
 // Err returns what revoked or aborted the communicator, or nil. It does not block.
 func (c *Comm) Err() error {
-	if c == nil {
+	if c.isZero() {
 		return c.usable("Err")
 	}
 	if err := c.conn.Err(); err != nil {

@@ -10,8 +10,9 @@ import (
 // type in, and then signals the peer. The peer makes no matching call; it sees the data
 // after a [WaitSignal]. That the put is done means only that src can be reused.
 //
-// Src lies in a window registered with WindowSymmetric. A rank's one-sided calls run in
-// order, in a group too, and its first waits until every rank has made one.
+// Src lies in a window registered with WindowSymmetric. Within a node, offset must lie in
+// this rank's memory of w too. A rank's one-sided calls run in order, in a group too, and
+// its first waits until every rank has made one.
 func PutSignal(src Buffer, peer int, w *Window, offset int) Call {
 	return Call{kind: backend.PutSignal, send: src, peer: peer, window: w, number: offset}
 }
@@ -44,8 +45,8 @@ func (c *Comm) lowerPut(to *backend.Call, call *Call) *problem {
 	switch p := src.check("src", c.device, true); {
 	case p != nil:
 		return p
-	case w == nil:
-		return badArgument("the window is nil")
+	case w == nil || w.registration.comm == nil:
+		return badArgument("the window is nil, or the zero value")
 	case w.registration.comm != c:
 		return badArgument("the window is another rank's or another communicator's")
 	case w.registration.ended.Load():
@@ -58,5 +59,17 @@ func (c *Comm) lowerPut(to *backend.Call, call *Call) *problem {
 	to.Type, to.Count = src.typ, src.len
 	to.Window, to.WindowOffset = w.registration.handle, call.number*src.typ.Size()
 	src.lower(&to.Send)
+	if call.peer == c.rank {
+		return checkPutToSelf(src, &w.registration.buffer, to.WindowOffset)
+	}
+	return nil
+}
+
+// checkPutToSelf refuses a partial overlap of src and the bytes at an offset in window.
+func checkPutToSelf(src, window *Buffer, offset int) *problem {
+	gap := src.start() - window.start() - offset
+	if gap = max(gap, -gap); gap > 0 && gap < src.bytes() {
+		return badArgument("the peer is the rank itself, and src overlaps the target, %d bytes apart", gap)
+	}
 	return nil
 }

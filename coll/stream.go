@@ -59,7 +59,7 @@ func (d *Device) adopt(call string, s *Stream) (*Stream, error) {
 // Handle returns the stream's cudaStream_t or hipStream_t, for another GPU library.
 // It is 0 once the stream is closed.
 func (s *Stream) Handle() uintptr {
-	if s == nil || s.ended.Load() != nil {
+	if s.isZero() || s.ended.Load() != nil {
 		return 0
 	}
 	return s.stream.Handle()
@@ -144,7 +144,7 @@ func (s *Stream) Sync(ctx context.Context) error {
 // A communicator's own stream closes only with the communicator.
 func (s *Stream) Close() error {
 	switch {
-	case s == nil || s.ended.Load() != nil:
+	case s.isZero() || s.ended.Load() != nil:
 		return nil
 	case s.owner != nil:
 		return badUsage("the stream is a communicator's own; close the communicator").in("Close", s.rank())
@@ -165,11 +165,13 @@ func (s *Stream) close(why *problem) error {
 	return s.stream.Close()
 }
 
+func (s *Stream) isZero() bool { return s == nil || s.stream == nil }
+
 // check says why s cannot take work for the device d.
 func (s *Stream) check(d *Device) *problem {
 	switch {
-	case s == nil:
-		return badArgument("the stream is nil")
+	case s.isZero():
+		return badArgument("the stream is nil, or the zero value")
 	case !s.device.is(d):
 		return badArgument("the stream belongs to %s", s.device.otherThan(d))
 	}
@@ -177,7 +179,7 @@ func (s *Stream) check(d *Device) *problem {
 }
 
 func (s *Stream) ready(ctx context.Context, call string) error {
-	if s == nil {
+	if s.isZero() {
 		return s.check(nil).in(call, noRank)
 	}
 	if p := firstProblem(checkContext(ctx), s.ended.Load()); p != nil {
