@@ -23,6 +23,8 @@ type device struct {
 	streams map[uintptr]*Stream // the open ones whose handle was asked for
 	comms   int                 // made with rank 0 here; it names them
 
+	idleJobs []*job
+
 	order          queue // of communication launches
 	oldest, newest *task // the tasks that have not retired
 	building       *task // its share of the launch being admitted

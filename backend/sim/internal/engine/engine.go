@@ -63,7 +63,6 @@ type Engine struct {
 	suspects []*device
 	search   search
 
-	idleJobs []*job
 	accesses []access
 }
 

@@ -22,6 +22,7 @@ const (
 // last to leave finishes the job, so ops settle only when nobody is in their buffers.
 type job struct {
 	engine *Engine
+	home   *device // keeps it when idle, so that a latecomer stays in its synctest bubble
 	ops    []*op
 	call   plan.Call
 	fused  fused.Work
@@ -44,13 +45,13 @@ type job struct {
 	lead, assist, stay func()
 }
 
-func (e *Engine) newJob() *job {
-	if n := len(e.idleJobs); n > 0 {
-		j := e.idleJobs[n-1]
-		e.idleJobs = e.idleJobs[:n-1]
+func (e *Engine) newJob(d *device) *job {
+	if n := len(d.idleJobs); n > 0 {
+		j := d.idleJobs[n-1]
+		d.idleJobs = d.idleJobs[:n-1]
 		return j
 	}
-	j := &job{engine: e}
+	j := &job{engine: e, home: d}
 	j.stay = func() { j.work(context.Background()).runAll() }
 	j.lead = func() { j.begin(); j.stay() }
 	j.assist = func() {
@@ -76,8 +77,8 @@ func (e *Engine) recycle(j *job) {
 	j.fused, j.faulty = fused.Work{}, false
 	j.ops, j.call.Ranks, j.call.Channels = j.ops[:0], j.call.Ranks[:0], j.call.Channels[:0]
 	j.whole, j.ctx, j.cancel, j.err, j.stoppedBy = nil, nil, nil, nil, nil
-	if len(e.idleJobs) < maxIdleJobs {
-		e.idleJobs = append(e.idleJobs, j)
+	if len(j.home.idleJobs) < maxIdleJobs {
+		j.home.idleJobs = append(j.home.idleJobs, j)
 	}
 }
 

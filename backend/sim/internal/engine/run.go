@@ -15,7 +15,7 @@ func (e *Engine) runLocal(o *op) {
 	case backend.Copy:
 		e.runCopy(o)
 	case backend.RunKernel:
-		j := e.newJob()
+		j := e.newJob(o.task.device)
 		j.add(o)
 		call := o.snapshot()
 		j.whole = func(ctx context.Context) error { return o.kernel.run(ctx, &call) }
@@ -27,7 +27,7 @@ func (e *Engine) runLocal(o *op) {
 
 // runCopy copies an op's Send to its Recv, as a transfer to itself.
 func (e *Engine) runCopy(o *op) {
-	j := e.newJob()
+	j := e.newJob(o.task.device)
 	j.add(o)
 	j.call.Ranks = append(j.call.Ranks, &o.buffers)
 	j.call.Kind, j.call.BlockBytes = backend.Send, len(o.buffers.Send)
@@ -54,7 +54,7 @@ func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 	if header.Kind == backend.AllToAllV && !e.agreeOnPairs(calls) {
 		return
 	}
-	j := e.newJob()
+	j := e.newJob(firstCall(calls).Owner.task.device)
 	for _, call := range calls {
 		o := call.Owner
 		if j.add(o); o.scalar != nil {
