@@ -1,0 +1,103 @@
+// Elastic keeps training while its ranks change. A worker hangs and its watchdog aborts
+// it; the others learn who from their error and Shrink; later they Grow, and a newcomer
+// Joins and gets the model. The batch is shared anew each time, so the loss still
+// follows the single-rank run.
+//
+// It needs backend.FeatureShrink, FeatureGrow and FeatureDiagnosis. Only the simulator
+// promises an ErrRemote that names the lost rank. On GPUs, put a deadline on each step
+// and ask the job's scheduler who is gone.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim"
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/examples/internal/cleanup"
+	"github.com/goccl/goccl/examples/internal/mlp"
+)
+
+const needs = backend.FeatureShrink | backend.FeatureGrow | backend.FeatureDiagnosis
+
+// job is what all workers know. Steps count from 0.
+type job struct {
+	ranks, steps int
+	patience     time.Duration // how long a worker's own share of a step may take
+	hangs        map[int]int   // the step at which a worker, by its first rank, hangs
+	growAt       int           // the step before which a lost worker is replaced
+
+	invitations chan invitation // stands for the scheduler that starts a newcomer
+}
+
+type invitation struct {
+	id         coll.ID
+	rank, size int
+}
+
+func main() {
+	j := &job{ranks: 4, steps: 60, patience: time.Second, hangs: map[int]int{1: 20}, growAt: 40}
+	workers, err := j.run(context.Background(), sim.New(nil))
+	if err != nil {
+		log.Fatal(err)
+	}
+	for id, w := range workers {
+		fmt.Printf("worker %d: %s\n", id, w.story())
+	}
+	mlp.PrintLosses(workers[j.ranks].losses)
+}
+
+// run returns the first workers, by rank, and then the newcomer, if one was needed.
+func (j *job) run(ctx context.Context, b coll.Backend) ([]*worker, error) {
+	if info := b.Info(); !info.Features.Has(needs) {
+		return nil, fmt.Errorf("%w: backend %s cannot shrink, grow and name a lost rank", errors.ErrUnsupported, info.Name)
+	}
+	j.invitations = make(chan invitation, 1)
+	workers := make([]*worker, j.ranks)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		defer close(j.invitations)
+		return coll.Run(ctx, b, j.ranks, nil, func(ctx context.Context, c *coll.Comm) error {
+			w := j.newWorker(c.Rank(), c)
+			workers[w.id], w.params = w, mlp.Init()
+			return w.train(ctx)
+		})
+	})
+	var newcomer *worker
+	group.Go(func() (err error) {
+		if invited, ok := <-j.invitations; ok {
+			newcomer, err = j.join(ctx, b, invited)
+		}
+		return err
+	})
+	err := group.Wait()
+	if newcomer != nil {
+		workers = append(workers, newcomer)
+	}
+	return workers, err
+}
+
+// join is the life of a newcomer, on a spare device.
+func (j *job) join(ctx context.Context, b coll.Backend, invited invitation) (_ *worker, err error) {
+	device, err := coll.OpenDevice(b, j.ranks)
+	if err != nil {
+		return nil, err
+	}
+	defer cleanup.Join(&err, device.Close)
+
+	c, err := coll.Join(ctx, device, invited.id, invited.rank, invited.size, nil)
+	if err != nil {
+		return nil, err
+	}
+	w := j.newWorker(j.ranks, nil)
+	if err := w.moveTo(ctx, c, "joined"); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return w, w.train(ctx)
+}
