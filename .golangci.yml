@@ -19,6 +19,9 @@ linters:
     thelper:
       test:
         begin: false
+      tb: # a colltest body takes a testing.TB, and is a test rather than a helper
+        begin: false
+        name: false
   exclusions:
     generated: strict
 issues:

@@ -1,4 +1,3 @@
-//nolint:thelper // the body of a rank is a test, not a helper
 package main
 
 import (
