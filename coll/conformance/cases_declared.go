@@ -52,10 +52,7 @@ func checkInfo(info backend.Info) error {
 
 // addDiagnosis adds misuse that NCCL leaves undefined, for a backend that promises errors.
 func addDiagnosis(p *plan) {
-	skip := p.cannotReduce(dtype.Int32, dtype.Float32)
-	if !p.info.Features.Has(backend.FeatureDiagnosis) {
-		skip = "the backend does not declare FeatureDiagnosis"
-	}
+	skip := p.needs(backend.FeatureDiagnosis, dtype.Int32, dtype.Float32)
 	add := func(name string, ranks int, class error, misuse func(*rank) error) {
 		p.add(testCase{name: "diagnosis/" + name, ranks: ranks, skip: skip, run: func(r *rank) error {
 			return failsWith("the misuse", misuse(r), class)

@@ -114,7 +114,7 @@ func newSuite(b coll.Backend, opts Options) (*suite, error) {
 	case opts.Timeout < 0:
 		return nil, fmt.Errorf("the timeout is %v, want more than 0", opts.Timeout)
 	}
-	s := &suite{Options: opts, plan: plan{info: b.Info()}}
+	s := &suite{Options: opts, plan: plan{backend: b, info: b.Info()}}
 	s.Timeout = cmp.Or(s.Timeout, DefaultTimeout)
 	s.widest = min(cmp.Or(s.MaxRanks, sweptRanks), sweptRanks)
 	if s.Start == nil {

@@ -29,6 +29,8 @@ func run(t *testing.T, b coll.Backend, opts conformance.Options) *conformance.Re
 	return report
 }
 
+const surfaceFamilies = "^(init|membership|lifetime|streams|windows|one-sided|library)/"
+
 func totals(r *conformance.Report) [3]int { return [3]int{r.Passed, r.Failed, r.Skipped} }
 
 func ExampleRun() {
@@ -88,16 +90,32 @@ func TestModestBackendSkipsWhatItDoesNotDeclare(t *testing.T) {
 		info.Devices, info.Features, info.Arithmetic = 3, 0, backend.Arithmetic{}
 		info.Reduces = []dtype.Type{dtype.Int32, dtype.Float32}
 	}}
-	report := run(t, b, conformance.Options{Quick: true, Filter: "^(info|field|diagnosis|groups|rounding|vectors)|Bias"})
+	report := run(t, b, conformance.Options{Quick: true, Filter: "^(info|field|diagnosis|groups|rounding|vectors)|Bias|" + surfaceFamilies})
 	require.NoError(t, report.Err(), "%v", report)
 	for _, reason := range []string{
 		"not declare FeatureBias", "not declare FeatureDiagnosis", "reduces float8e4m3", "no reduction order", "more devices than the backend's 3",
+		"FeatureGoKernels", "FeatureScalableInit", "FeatureShrink", "FeatureGrow", "FeatureRevoke", "FeatureSuspend", "FeatureWindows",
+		"FeatureEstimate", "FeatureParams",
 	} {
 		require.Contains(t, report.String(), reason)
 	}
 	for _, result := range report.Results {
 		require.Equal(t, result.Status == conformance.Skipped, result.Reason != "", result.Name)
 		require.False(t, strings.HasPrefix(result.Name, "info/") && result.Status != conformance.Passed, result.Name)
+	}
+}
+
+func TestEachMissingFeatureIsRefusedAndSkipsOnlyItsOwnCases(t *testing.T) {
+	for missing := backend.FeatureDiagnosis; missing <= backend.FeatureParams; missing <<= 1 {
+		t.Run(missing.String(), func(t *testing.T) {
+			t.Parallel()
+			b := declaring(func(info *backend.Info) { info.Features &^= missing })
+			b.Backend = sim.New(nil)
+			report := run(t, b, conformance.Options{Filter: "undeclared|^diagnosis|F1[78]|" + surfaceFamilies})
+			require.NoError(t, report.Err(), "%v", report)
+			require.Equal(t, 1, strings.Count(report.String(), "SKIP"), "%v", report)
+			require.Equal(t, missing != backend.FeatureDiagnosis, strings.HasPrefix(report.Results[0].Name, "info/undeclared/"))
+		})
 	}
 }
 
@@ -189,7 +207,7 @@ func TestEachRankRunsItsOwnSuite(t *testing.T) {
 			return errors.Join(err, device.Close())
 		}
 		processes.Go(func() error {
-			filter := "^(field|contract|ordering|groups|split|roots)|/bfloat16/Avg"
+			filter := "^(field|contract|ordering|groups|split|roots)|/bfloat16/Avg|" + surfaceFamilies
 			report, err := conformance.Run(t.Context(), b, &conformance.Options{Filter: filter, Quick: true, MaxRanks: size, Start: start})
 			if err == nil && report.Err() != nil {
 				err = errors.New(report.String())

@@ -26,6 +26,7 @@ type faulty struct {
 	before func(*backend.Call) // may change the call
 	after  func(*backend.Call) // sees only calls with a Host output
 	launch func(ctx context.Context, l *backend.Launch, inner backend.Backend) error
+	conn   *connFaults
 }
 
 func (f faulty) Info() backend.Info {
@@ -37,6 +38,9 @@ func (f faulty) Info() backend.Info {
 }
 
 func (f faulty) Launch(ctx context.Context, l *backend.Launch) error {
+	if f.conn != nil {
+		return f.Backend.Launch(ctx, unwrapConns(l))
+	}
 	if f.launch != nil {
 		return f.launch(ctx, l, f.Backend)
 	}
@@ -132,12 +136,14 @@ func isNaN(t dtype.Type, bits uint64) bool { return math.IsNaN(t.Decode(bits)) }
 
 const sumOnThree = "^calls/AllReduce/float32/Sum/ranks=3$"
 
-var plantedFaults = []struct {
+type plantedFault struct {
 	name   string
 	fault  faulty
 	filter string
 	want   string // matches the first failure
-}{
+}
+
+var plantedFaults = []plantedFault{
 	{"one rank drops the tail", dropTail(func(*backend.Call) bool { return true }), "F21.*one-rank",
 		`^rank 0: AllReduce of bfloat16 by Avg, count 8193 \(Host buffers, Do.*\): recv is wrong at index 8192: got 9 \(0x4110\), want 3 \(0x4040\); 1 of 8193`},
 	{"four ranks drop the tail", dropTail(func(*backend.Call) bool { return true }), "F21.*four-ranks", `^rank \d: .* at index 32: got .*, want 4 `},
@@ -225,7 +231,7 @@ var plantedFaults = []struct {
 }
 
 func TestPlantedFaultsAreCaught(t *testing.T) {
-	for _, tt := range plantedFaults {
+	for _, tt := range slices.Concat(plantedFaults, surfaceFaults) {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
 			tt.fault.Backend = sim.New(nil)

@@ -15,7 +15,8 @@ import (
 
 // families lists the functions that add cases, each from a file of its own.
 var families = []func(*plan){
-	addDeclarations, addField, addContract, addOrdering, addDiagnosis, addGroups, addSplits,
+	addDeclarations, addUndeclared, addField, addContract, addOrdering, addDiagnosis, addGroups, addSplits,
+	addInit, addMembership, addLifetime, addStreams, addWindows, addLibrary,
 	addVectors, addCalls, addRoots, addTiles, addChunks, addRounding,
 }
 
@@ -44,6 +45,7 @@ func (c testCase) runRank(ctx context.Context, comm *coll.Comm, seed uint64) err
 
 // plan collects the cases for a backend.
 type plan struct {
+	backend coll.Backend
 	info    backend.Info
 	widest  int // the most ranks that a sweep can run on
 	vectors *testvectors.Vectors

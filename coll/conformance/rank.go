@@ -17,6 +17,7 @@ type rank struct {
 	ctx      context.Context
 	comm     *coll.Comm
 	id, size int
+	seed     uint64
 	// common gives the same draws on all ranks, as long as all of them draw.
 	common *rand.Rand
 	own    *rand.Rand
@@ -26,20 +27,10 @@ type rank struct {
 
 func newRank(ctx context.Context, comm *coll.Comm, seed uint64) *rank {
 	return &rank{
-		ctx: ctx, comm: comm, id: comm.Rank(), size: comm.Size(),
+		ctx: ctx, comm: comm, id: comm.Rank(), size: comm.Size(), seed: seed,
 		common: rand.New(rand.NewPCG(seed, 0)),
 		own:    rand.New(rand.NewPCG(seed, uint64(comm.Rank())+1)),
 	}
-}
-
-// split returns this rank in a child communicator, or nil if it has none.
-func (r *rank) split(color, key int) (*rank, error) {
-	seed := r.common.Uint64() + uint64(color)
-	child, err := r.comm.Split(r.ctx, color, key, nil)
-	if child == nil || err != nil {
-		return nil, err
-	}
-	return newRank(r.ctx, child, seed), nil
 }
 
 func (r *rank) secondStream() (s *coll.Stream, err error) {
@@ -75,6 +66,21 @@ func (r *rank) holds(what string, s *coll.Stream, b coll.Buffer, want ...int32) 
 	return sameInts(what, got, want...)
 }
 
+// finds returns the step that checks a device buffer, after the work on the communicator's stream.
+func (r *rank) finds(what string, b coll.Buffer, want ...int32) func() error {
+	return func() error { return r.holds(what, r.comm.Stream(), b, want...) }
+}
+
+// enqueues returns the step that queues a group on the communicator's stream.
+func (r *rank) enqueues(calls ...coll.Call) func() error {
+	return func() error { return r.comm.Enqueue(r.ctx, r.comm.Stream(), calls...) }
+}
+
+// sumsTo checks an AllReduce of one value.
+func (r *rank) sumsTo(value, want int32) error {
+	return r.check(style{}, allReducePart(dtype.Int32, dtype.Sum, 1, float64(value), float64(want)))
+}
+
 func sameInts(what string, got []int32, want ...int32) error {
 	for i := range want {
 		if got[i] != want[i] {
@@ -95,6 +101,13 @@ func failsWith(what string, err, class error) error {
 	}
 	return nil
 }
+
+// refuses returns the step that checks that another gives an error of the class.
+func refuses(what string, class error, step func() error) func() error {
+	return func() error { return failsWith(what, step(), class) }
+}
+
+func errorOf[T any](_ T, err error) error { return err }
 
 // inTurn runs the steps up to the first that fails.
 func inTurn(steps ...func() error) error {
