@@ -3,7 +3,9 @@ package backend
 import (
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
+	"unicode"
 )
 
 // The classes of error, for [errors.Is]. Package coll documents them.
@@ -31,11 +33,13 @@ type Error struct {
 	Call string // the function or method that failed, such as "AllReduce"
 	Rank int    // the rank that made it, or -1 outside a communicator
 	Comm string // the communicator's name, if the backend knows it
-	Seq  int    // the call's number among the communicator's collectives, from 1; else 0
+	// Seq counts from 1 the communicator's collectives, the transfers from one rank to
+	// another, or a rank's waits for another's signals. It is 0 if the call has no number.
+	Seq  int
 	Site Site
 
 	// Ranks lists the ranks at fault, in ascending order: the minority in a
-	// mismatch, the peer that was lost, those waited for, or those in a deadlock.
+	// mismatch, the peer that was lost, those waited for, or those on a deadlock's cycle.
 	Ranks []int
 	// Differences, Waits and Accesses hold what differs between ranks, who waits
 	// for whom, and the two sides of a race.
@@ -44,7 +48,7 @@ type Error struct {
 	Accesses    []Access
 
 	Detail string // what happened; may have several lines
-	Hint   string // the likely remedy, or ""
+	Hint   string // the likely remedy, or ""; likewise
 }
 
 // Difference is one of the values that ranks gave for a field of a call.
@@ -62,21 +66,27 @@ type Wait struct {
 	Rank int
 	Seq  int
 	Site Site
-	For  []int // ranks of Comm
+	// Ranks is all that wait in the call, Rank among them, and For is whom they wait
+	// for. All are ranks of Comm.
+	Ranks, For []int
 }
 
 // Access is one side of a data race.
 type Access struct {
 	Call     string
+	Comm     string // "" for a copy or a kernel
+	Seq      int    // of a collective; else 0
 	Stream   string
 	Site     Site
 	Write    bool
-	From, To int // bytes of the allocation
+	From, To int // bytes of the allocation; To is past the last
 }
 
 // Error returns text such as
 //
 //	coll: AllGather on rank 2: invalid argument: recv holds 96 elements, want 128 (4 ranks of 32)
+//
+// Further lines are indented, and control characters are escaped.
 func (e *Error) Error() string {
 	var b strings.Builder
 	b.WriteString("coll: " + e.Call)
@@ -86,9 +96,25 @@ func (e *Error) Error() string {
 	if e.Class != nil {
 		b.WriteString(": " + e.Class.Error())
 	}
-	b.WriteString(": " + strings.ReplaceAll(e.Detail, "\n", "\n    "))
+	b.WriteString(": " + indent(e.Detail, "    "))
 	if e.Hint != "" {
-		b.WriteString("\n    hint: " + e.Hint)
+		b.WriteString("\n    hint: " + indent(e.Hint, "          "))
+	}
+	return b.String()
+}
+
+// indent also keeps text that came from a user's error from acting on a terminal.
+func indent(text, margin string) string {
+	var b strings.Builder
+	for _, r := range text {
+		switch {
+		case r == '\n':
+			b.WriteString("\n" + margin)
+		case r == '\t' || unicode.IsGraphic(r):
+			b.WriteRune(r)
+		default:
+			b.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
 	}
 	return b.String()
 }

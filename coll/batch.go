@@ -74,7 +74,7 @@ func (b *batch) add(name string, c *Comm, s *Stream, calls []Call) error {
 			if calls[i].kind != 0 {
 				name = calls[i].kind.String()
 			}
-			return p.in(name, c.rank)
+			return p.at(name, c.rank, b.launch.Site)
 		}
 	}
 	if len(b.launch.Calls) == before {

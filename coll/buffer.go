@@ -1,11 +1,14 @@
 package coll
 
 import (
+	"errors"
+	"fmt"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/callsite"
 )
 
 // Buffer is a view of typed elements in Go memory or on a device. It is a small
@@ -28,7 +31,8 @@ type allocation struct {
 	size     int
 	site     backend.Site
 	freed    atomic.Bool
-	pins     atomic.Int32 // registrations and windows
+	freedAt  atomic.Pointer[backend.Site] // nil if its device's Close freed it
+	pins     atomic.Int32                 // registrations and windows
 	bad      *problem
 }
 
@@ -93,15 +97,17 @@ func (b Buffer) Address() uintptr {
 // Free releases a whole allocation, or ends a loan from [Device.BorrowMemory]. It
 // refuses one that queued work may still use: Sync the stream first, or call
 // [Stream.Free]. Freeing the zero Buffer, or one whose device is closed, does nothing.
+//
+//go:noinline
 func (b Buffer) Free() error {
 	if b.isNone() || b.alloc != nil && !b.isBad() && b.alloc.device.closed.Load() {
 		return nil
 	}
-	return b.release("Free", func() error { return b.alloc.memory.Free() })
+	return b.release("Free", callsite.Caller(), func() error { return b.alloc.memory.Free() })
 }
 
 // release marks the allocation as freed, unless free refuses.
-func (b Buffer) release(call string, free func() error) error {
+func (b Buffer) release(call string, site backend.Site, free func() error) error {
 	rank := noRank
 	if b.alloc != nil {
 		rank = b.alloc.device.rank()
@@ -116,16 +122,28 @@ func (b Buffer) release(call string, free func() error) error {
 	case b.alloc.pins.Load() > 0:
 		return badUsage("the buffer allocated at %v is registered with a communicator; Deregister it first", b.alloc.site).in(call, rank)
 	case b.alloc.freed.Swap(true):
-		return badArgument("the buffer allocated at %v was freed already", b.alloc.site).in(call, rank)
+		return badArgument("the buffer allocated at %v was freed already%s", b.alloc.site, b.alloc.whereFreed()).at(call, rank, site)
 	case b.alloc.borrowed:
 	default:
 		if err := free(); err != nil {
+			if e := (*Error)(nil); errors.As(err, &e) && e.Site == (backend.Site{}) {
+				located := *e
+				located.Site, err = site, &located
+			}
 			b.alloc.freed.Store(false)
 			return err
 		}
 	}
+	b.alloc.freedAt.Store(&site)
 	b.alloc.device.allocations.remove(b.alloc)
 	return nil
+}
+
+func (a *allocation) whereFreed() string {
+	if site := a.freedAt.Load(); site != nil {
+		return fmt.Sprintf(" at %v", *site)
+	}
+	return ""
 }
 
 func badBuffer(p *problem) Buffer { return Buffer{alloc: &allocation{bad: p}} }
@@ -144,7 +162,9 @@ func (b *Buffer) check(name string, d *Device, hostAllowed bool) *problem {
 	case a.bad != nil:
 		return badArgument("%s came from %s", name, a.bad.detail)
 	case a.freed.Load():
-		return badArgument("%s, allocated at %v, was freed", name, a.site)
+		p := badArgument("%s, allocated at %v, was freed%s", name, a.site, a.whereFreed())
+		p.hint = "free a buffer after its last use; its slices and copies view the same memory"
+		return p
 	case !a.device.is(d):
 		return badArgument("%s belongs to %s", name, a.device.otherThan(d))
 	}

@@ -37,14 +37,15 @@ const noRank = -1
 type problem struct {
 	class  error
 	detail string
+	hint   string
 }
 
 func badArgument(format string, args ...any) *problem {
-	return &problem{ErrInvalidArgument, fmt.Sprintf(format, args...)}
+	return &problem{class: ErrInvalidArgument, detail: fmt.Sprintf(format, args...)}
 }
 
 func badUsage(format string, args ...any) *problem {
-	return &problem{ErrInvalidUsage, fmt.Sprintf(format, args...)}
+	return &problem{class: ErrInvalidUsage, detail: fmt.Sprintf(format, args...)}
 }
 
 // in returns the problem as an error of the given call, or nil if there is none.
@@ -52,7 +53,16 @@ func (p *problem) in(call string, rank int) error {
 	if p == nil {
 		return nil
 	}
-	return &Error{Class: p.class, Call: call, Rank: rank, Detail: p.detail}
+	return &Error{Class: p.class, Call: call, Rank: rank, Detail: p.detail, Hint: p.hint}
+}
+
+// at is in for a call whose site is known. A problem with a hint is a diagnosis, which names the site.
+func (p *problem) at(call string, rank int, site backend.Site) error {
+	e := &Error{Class: p.class, Call: call, Rank: rank, Site: site, Detail: p.detail, Hint: p.hint}
+	if p.hint != "" {
+		e.Detail += fmt.Sprintf("\n%s (%v) uses it", call, site)
+	}
+	return e
 }
 
 func checkContext(ctx context.Context) *problem {

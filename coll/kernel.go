@@ -48,7 +48,7 @@ func (s *Stream) Launch(ctx context.Context, k Kernel) error {
 		p = from.require(backend.FeatureGoKernels, fmt.Sprintf("Go kernels, and kernel %q has no GPU function", k.Name))
 	}
 	if p != nil {
-		return p.in("Launch", s.rank())
+		return p.at("Launch", s.rank(), site)
 	}
 	if k.Go != nil {
 		declared := slices.Concat(k.Writes, k.Reads)

@@ -87,7 +87,7 @@ func (c *Comm) Abort() error {
 
 var (
 	commClosed  = badUsage("the communicator is closed")
-	commAborted = &problem{ErrAborted, "the communicator was aborted"}
+	commAborted = &problem{class: ErrAborted, detail: "the communicator was aborted"}
 )
 
 func (c *Comm) leave(how backend.Departure) (err error) {

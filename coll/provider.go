@@ -36,7 +36,7 @@ func (p *provider) require(f backend.Feature, what string) *problem {
 }
 
 func (p *provider) lacks(what string) *problem {
-	return &problem{errors.ErrUnsupported, fmt.Sprintf("backend %s (version %v) lacks %s", p.info.Name, p.info.Version, what)}
+	return &problem{class: errors.ErrUnsupported, detail: fmt.Sprintf("backend %s (version %v) lacks %s", p.info.Name, p.info.Version, what)}
 }
 
 // is reports whether two providers stand for the same backend.

@@ -90,7 +90,7 @@ func (s *Stream) Copy(ctx context.Context, dst, src Buffer) error {
 		p = badArgument("dst and src overlap, %d bytes apart", max(dst.start()-src.start(), src.start()-dst.start()))
 	}
 	if p != nil {
-		return p.in("Copy", s.rank())
+		return p.at("Copy", s.rank(), site)
 	}
 	return s.launch(ctx, dst.isHost(), site, func(call *backend.Call) {
 		call.Kind, call.Type, call.Count = backend.Copy, src.typ, src.len
@@ -109,9 +109,9 @@ func (s *Stream) Free(ctx context.Context, buf Buffer) error {
 		return err
 	}
 	if p := buf.check("the buffer", s.device, true); p != nil {
-		return p.in("Free", s.rank())
+		return p.at("Free", s.rank(), site)
 	}
-	return buf.release("Free", func() error {
+	return buf.release("Free", site, func() error {
 		return s.launch(ctx, false, site, func(call *backend.Call) {
 			call.Kind, call.Recv = backend.Free, backend.Buffer{Memory: buf.alloc.memory, Size: buf.bytes()}
 		})

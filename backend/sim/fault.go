@@ -20,15 +20,16 @@ type FaultKind uint8
 const (
 	// DieBefore kills the rank when the call's turn comes: it leaves all its communicators.
 	DieBefore = FaultKind(engine.DieBefore)
-	// DieDuring kills it once its peers have joined the call, and leaves every output of
-	// the call partly overwritten.
+	// DieDuring kills it once its peers have joined the call, and leaves garbage in part
+	// of every output.
 	DieDuring = FaultKind(engine.DieDuring)
 	// Straggle holds the call back by Delay.
 	Straggle = FaultKind(engine.Straggle)
 	// CutLink fails each call from this one on that has a message between Rank and Peer.
+	// A Barrier and the calls that change a communicator have none.
 	CutLink = FaultKind(engine.CutLink)
-	// FlipBit silently flips one bit of the call's output on the rank or, if it has none
-	// there, on the first rank that has.
+	// FlipBit silently flips one bit of the call's first output on the rank or, if it has
+	// none there, on the first rank that has.
 	FlipBit = FaultKind(engine.FlipBit)
 )
 
@@ -63,19 +64,29 @@ func (f Fault) check(devices int) error {
 		return fmt.Errorf("peer %d is not another of the %d devices", f.Peer, devices)
 	case f.Kind == Straggle && f.Delay <= 0:
 		return errors.New("a straggler needs a Delay above 0")
+	case f.Kind != Straggle && f.Delay != 0:
+		return fmt.Errorf("the Delay is %v, but only a Straggle takes one", f.Delay)
+	case f.Kind != CutLink && f.Peer != 0:
+		return fmt.Errorf("the Peer is %d, but only a CutLink takes one", f.Peer)
 	}
 	return nil
 }
 
 // RandomFault returns a fault of the given kind on one of the ranks, in one of their first
 // calls. Equal arguments give equal faults. A cut link is to the next rank, and a straggler
-// is up to 10 ms late.
+// is up to 10 ms late. With no ranks or no calls it returns a fault that [New] refuses.
 func RandomFault(kind FaultKind, seed uint64, ranks, calls int) Fault {
+	if ranks < 1 {
+		return Fault{Kind: kind, Rank: -1}
+	}
+	if calls < 1 {
+		return Fault{Kind: kind, Call: -1}
+	}
 	random := rand.New(rand.NewPCG(seed, uint64(kind)))
-	f := Fault{Kind: kind, Rank: random.IntN(max(ranks, 1)), Call: 1 + random.IntN(max(calls, 1))}
+	f := Fault{Kind: kind, Rank: random.IntN(ranks), Call: 1 + random.IntN(calls)}
 	switch kind {
 	case CutLink:
-		f.Peer = (f.Rank + 1) % max(ranks, 1)
+		f.Peer = (f.Rank + 1) % ranks
 	case Straggle:
 		f.Delay = time.Duration(1+random.IntN(10_000)) * time.Microsecond
 	}

@@ -35,40 +35,44 @@ func Lost(c *Call, a *Absence) *Finding {
 	origin := a.Origin()
 	f := &Finding{Error: backend.Error{Class: backend.ErrRemote, Cause: origin.Cause, Ranks: []int{origin.Rank}}}
 	f.Reason = fmt.Sprintf("lost rank %d", origin.Rank)
-	f.Detail = fmt.Sprintf("%v needs rank %d, which %s", c, a.Rank, a.Reason)
+	f.Detail = fmt.Sprintf("%v needs rank %d, which %s", c, a.Rank, Clip(a.Reason))
 	if origin != a {
-		f.Detail += fmt.Sprintf("\nrank %d %s", origin.Rank, origin.Reason)
+		f.Detail += fmt.Sprintf("\nrank %d %s", origin.Rank, Clip(origin.Reason))
 	}
-	if origin.Last.Kind == 0 {
-		f.Detail += fmt.Sprintf("\nrank %d had finished no call", origin.Rank)
-	} else {
-		f.Detail += fmt.Sprintf("\nrank %d's last finished call was %v", origin.Rank, &origin.Last)
-	}
+	f.Detail += "\n" + progress(origin.Rank, &origin.Last)
 	switch {
 	case len(origin.Blames) > 0 && !slices.Contains(origin.Blames, c.Rank):
 		f.Ranks = origin.Blames
 		f.Hint = fmt.Sprintf("to go on without %s, Shrink with ShrinkAbort", ranklist.Format(f.Ranks))
 	case origin.Clean:
-		f.Hint = "every rank must make the call; look for an early return, or a loop that runs fewer times on some ranks"
+		f.Hint = fmt.Sprintf("rank %d left without making the matching call; look for an early return, or a loop that runs fewer times there", origin.Rank)
 	case origin.Cause == nil:
 		f.Hint = fmt.Sprintf("the cause is on rank %d; to go on without it, Shrink with ShrinkAbort", origin.Rank)
+	default:
+		f.Hint = fmt.Sprintf("rank %d's error has the details", origin.Rank)
 	}
 	return f
+}
+
+// progress says how far a rank has got in the communicator of its last finished call.
+func progress(rank int, last *Call) string {
+	if last.Kind == 0 {
+		return fmt.Sprintf("rank %d has finished no call of %q", rank, last.Comm)
+	}
+	return fmt.Sprintf("rank %d's last finished call was %v", rank, last)
 }
 
 // Stopped explains work that its own rank stopped. The reason completes "rank 3 ...".
 func Stopped(c *Call, reason string) *Finding {
 	return &Finding{Reason: reason, Error: backend.Error{
 		Class:  backend.ErrAborted,
-		Detail: fmt.Sprintf("%v was stopped: rank %d %s", c, c.Rank, reason),
+		Detail: fmt.Sprintf("%v was stopped: rank %d %s", c, c.Rank, Clip(reason)),
 	}}
 }
 
 // Revoked explains a call on a communicator that an earlier failure revoked.
 func Revoked(earlier *backend.Error) *Finding {
-	f := &Finding{Error: *earlier}
-	f.Detail = fmt.Sprintf("%q was revoked in %s: %s", earlier.Comm, earlier.Call, earlier.Detail)
-	return f
+	return &Finding{Error: *earlier, lead: " cannot run, as the communicator is revoked: "}
 }
 
 const firstOneSidedRule = "a communicator's first one-sided call waits until every rank has made one"

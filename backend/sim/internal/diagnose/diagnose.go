@@ -16,7 +16,7 @@ type Call struct {
 	match.Header
 	Comm  string
 	Rank  int
-	Seq   int // 0 before the call has started
+	Seq   int // 0 if it has no number yet
 	Site  backend.Site
 	Label string // a kernel's name
 	// Fields are further values that ranks must agree on.
@@ -40,28 +40,42 @@ func (c *Call) Name() string {
 }
 
 // String returns the call with its place, such as `AllReduce (call 3 of "comm1", main.go:12)`.
-func (c *Call) String() string {
-	switch {
-	case c.Comm == "":
-		return fmt.Sprintf("%s (%v)", c.Name(), c.Site)
-	case c.Seq == 0:
-		return fmt.Sprintf("%s (%q, %v)", c.Name(), c.Comm, c.Site)
-	}
-	return fmt.Sprintf("%s (%s, %v)", c.Name(), c.number(), c.Site)
+func (c *Call) String() string { return c.at(c.Site.String()) }
+
+func (c *Call) at(place string) string {
+	return fmt.Sprintf("%s (%s)", c.Name(), whereabouts(c.unit(), c.Seq, c.Comm, place))
 }
 
+func whereabouts(unit string, seq int, comm, place string) string {
+	switch {
+	case comm == "":
+		return place
+	case seq == 0:
+		return fmt.Sprintf("%q, %s", comm, place)
+	}
+	return fmt.Sprintf("%s %d of %q, %s", unit, seq, comm, place)
+}
+
+// unit names what Seq counts.
+func (c *Call) unit() string {
+	switch {
+	case c.Kind == backend.WaitSignal:
+		return "wait"
+	case c.Kind.Pairwise():
+		return "transfer"
+	}
+	return "call"
+}
+
+// number names the call as all its ranks know it.
 func (c *Call) number() string {
 	switch {
 	case c.Comm == "":
 		return c.Kind.String()
 	case c.Seq == 0:
 		return fmt.Sprintf("%v of %q", c.Kind, c.Comm)
-	case c.Kind == backend.WaitSignal:
-		return fmt.Sprintf("wait %d of %q", c.Seq, c.Comm)
-	case c.Kind.Pairwise():
-		return fmt.Sprintf("transfer %d of %q", c.Seq, c.Comm)
 	}
-	return fmt.Sprintf("call %d of %q", c.Seq, c.Comm)
+	return fmt.Sprintf("%s %d of %q", c.unit(), c.Seq, c.Comm)
 }
 
 // Finding is an error that is not yet addressed to a rank.
@@ -69,37 +83,81 @@ type Finding struct {
 	backend.Error
 	// Reason completes "rank 3 ..." for the peers of a rank that the finding revokes.
 	Reason string
+	// lead, if set, goes between the call that gets the finding and Detail.
+	lead string
 }
 
 // For returns the finding as the error of a call.
 func (f *Finding) For(c *Call) *backend.Error {
 	e := f.Error
 	e.Call, e.Rank, e.Comm, e.Seq, e.Site = c.Kind.String(), c.Rank, c.Comm, c.Seq, c.Site
+	if f.lead != "" {
+		e.Detail = c.String() + f.lead + e.Detail
+	}
 	return &e
 }
 
 // maxLines bounds each list in an explanation.
 const maxLines = 6
 
-// list returns lines, each after a newline, with the surplus folded into one.
-func list(lines []string, what string) string {
-	if surplus := len(lines) - (maxLines - 1); surplus > 1 {
-		lines = append(lines[:maxLines-1:maxLines-1], fmt.Sprintf("and %d more %s", surplus, what))
+// list returns at most limit of the lines, each after a newline.
+func list(lines []string, limit int) string {
+	if len(lines) > limit {
+		lines = append(lines[:limit-1:limit-1], fmt.Sprintf("and %d more lines", len(lines)-limit+1))
 	}
-	return "\n" + strings.Join(lines, "\n")
+	return strings.Join(append([]string{""}, lines...), "\n")
 }
 
-// places returns distinct sites as "a.go:1, b.go:2".
+func plural(n int, one, many string) string {
+	if n > 1 {
+		return many
+	}
+	return one
+}
+
+// Clip shortens text that a user chose to one line of bounded length.
+func Clip(text string) string {
+	const most = 200
+	line, _, cut := strings.Cut(text, "\n")
+	if len(line) > most {
+		line, cut = strings.ToValidUTF8(line[:most], ""), true
+	}
+	if cut {
+		return line + "..."
+	}
+	return line
+}
+
+// sitesOf returns the calls' distinct sites, in order.
+func sitesOf(calls []Call) []backend.Site {
+	var sites []backend.Site
+	for i := range calls {
+		if !slices.Contains(sites, calls[i].Site) {
+			sites = append(sites, calls[i].Site)
+		}
+	}
+	return sites
+}
+
+// places returns distinct sites as "a.go:1 and b.go:2".
 func places(sites []backend.Site) string {
 	const most = 3
 	var names []string
 	for _, s := range sites {
 		if name := s.String(); !slices.Contains(names, name) {
 			if len(names) == most {
-				return strings.Join(names, ", ") + " and elsewhere"
+				return enumerate(append(names, "elsewhere"))
 			}
 			names = append(names, name)
 		}
 	}
-	return strings.Join(names, ", ")
+	return enumerate(names)
+}
+
+// enumerate returns "a, b and c".
+func enumerate(words []string) string {
+	if last := len(words) - 1; last > 0 {
+		return strings.Join(words[:last], ", ") + " and " + words[last]
+	}
+	return strings.Join(words, "")
 }

@@ -15,8 +15,8 @@ func MeetingExpired(c *Call, cause error, missing []int) *Finding {
 	f.Detail = fmt.Sprintf("rank %d gave up (%v) in %v", c.Rank, cause, c)
 	if len(missing) > 0 {
 		f.Detail += ", waiting for " + ranklist.Format(missing)
-		f.Waits = []backend.Wait{{Call: c.Kind.String(), Comm: c.Comm, Rank: c.Rank, Site: c.Site, For: missing}}
-		f.Hint = fmt.Sprintf("%v blocks until all ranks have called it, so each needs a goroutine of its own", c.Kind)
+		f.Waits = []backend.Wait{{Call: c.Kind.String(), Comm: c.Comm, Rank: c.Rank, Ranks: []int{c.Rank}, Site: c.Site, For: missing}}
+		f.Hint = fmt.Sprintf("%s\n%v blocks until all ranks are there, so each needs a goroutine of its own", idleRemedy, c.Kind)
 	}
 	return f
 }

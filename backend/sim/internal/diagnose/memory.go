@@ -7,20 +7,27 @@ import (
 )
 
 func describeAccess(a backend.Access) string {
-	verb := "reads"
-	if a.Write {
-		verb = "writes"
+	call := fmt.Sprintf("%s (%s)", a.Call, whereabouts("call", a.Seq, a.Comm, a.Site.String()))
+	switch {
+	case a.Call == backend.Free.String():
+		return fmt.Sprintf("%s frees it on %s", call, a.Stream)
+	case a.Write:
+		return fmt.Sprintf("%s writes bytes [%d:%d] on %s", call, a.From, a.To, a.Stream)
 	}
-	return fmt.Sprintf("%s at %v, on %s, %s bytes %d to %d", a.Call, a.Site, a.Stream, verb, a.From, a.To)
+	return fmt.Sprintf("%s reads bytes [%d:%d] on %s", call, a.From, a.To, a.Stream)
 }
 
 // Race explains two accesses to the allocation from a site that nothing puts in order.
 func Race(allocated backend.Site, earlier, later backend.Access) *Finding {
+	second := later
+	if second.Stream == earlier.Stream { // a stream does not race with itself
+		second.Stream = "another stream of that name"
+	}
 	return &Finding{Error: backend.Error{
 		Class:    backend.ErrRace,
 		Accesses: []backend.Access{earlier, later},
 		Detail: fmt.Sprintf("nothing orders two accesses to the buffer allocated at %v\n%s\n%s",
-			allocated, describeAccess(earlier), describeAccess(later)),
+			allocated, describeAccess(earlier), describeAccess(second)),
 		Hint: "use one stream, make the second stream Wait for an Event recorded on the first, or Sync the first",
 	}}
 }
@@ -31,7 +38,7 @@ func InUse(allocated backend.Site, use backend.Access) *Finding {
 		Class:    backend.ErrInvalidUsage,
 		Cause:    backend.ErrRace,
 		Accesses: []backend.Access{use},
-		Detail:   fmt.Sprintf("the buffer allocated at %v is in use, as nothing has waited for this\n%s", allocated, describeAccess(use)),
+		Detail:   fmt.Sprintf("the buffer allocated at %v is in use by work that nothing has waited for\n%s", allocated, describeAccess(use)),
 		Hint:     "Sync the stream first, or free the buffer in stream order with Stream.Free",
 	}}
 }
@@ -41,7 +48,7 @@ func Unwritten(allocated backend.Site, read backend.Access, from, to int) *Findi
 	return &Finding{Error: backend.Error{
 		Class:    backend.ErrInvalidUsage,
 		Accesses: []backend.Access{read},
-		Detail:   fmt.Sprintf("nothing wrote bytes %d to %d of the buffer allocated at %v\n%s", from, to, allocated, describeAccess(read)),
-		Hint:     "device memory starts as garbage: Copy to it first. If the bytes are only padding, set sim.Options.AllowUnwrittenReads",
+		Detail:   fmt.Sprintf("nothing wrote bytes [%d:%d] of the buffer allocated at %v\n%s", from, to, allocated, describeAccess(read)),
+		Hint:     "device memory starts as garbage, so write it first; if the bytes are only padding, set sim.Options.AllowUnwrittenReads",
 	}}
 }

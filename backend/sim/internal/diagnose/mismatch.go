@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,14 +12,22 @@ import (
 	"github.com/goccl/goccl/internal/ranklist"
 )
 
+// operation is the field that tells calls of different kinds apart.
+const operation = "operation"
+
 // Mismatch explains calls, in rank order, that should have been one collective.
 func Mismatch(calls []Call) *Finding {
 	f := disagreement(calls)
-	f.Detail = fmt.Sprintf("ranks disagree on %s of %s", fieldNames(f.Differences), calls[0].number()) + describe(f.Differences)
-	f.Reason = "failed in a mismatch on " + calls[0].number()
-	f.Hint = "every rank must pass the same " + strings.TrimPrefix(fieldNames(f.Differences), "the ")
-	if f.Differences[0].Field == "operation" {
-		f.Hint = "every rank must issue a communicator's collectives in the same order; look for a branch on the rank, or for a call that was empty on some ranks"
+	names := fieldNames(f.Differences)
+	f.Detail = fmt.Sprintf("ranks disagree on %s in %s", names, calls[0].number()) + list(describe(f.Differences, maxLines), maxLines)
+	f.Reason = "failed in a mismatch in " + calls[0].number()
+	switch {
+	case f.Differences[0].Field != operation:
+		f.Hint = "every rank must pass the same " + strings.TrimPrefix(names, "the ")
+	case slices.ContainsFunc(calls, func(c Call) bool { return c.Kind == backend.Finalize }):
+		f.Hint = "Finalize came before calls that other ranks make; look for an early exit, or a loop that runs fewer times on some ranks"
+	default:
+		f.Hint = "every rank must make a communicator's calls in the same order; look for a branch on the rank, or a call that was empty on some ranks"
 	}
 	return f
 }
@@ -33,10 +42,10 @@ func TransferMismatch(send, recv Call) *Finding {
 	}
 	f := disagreement(calls)
 	f.Ranks = []int{min(send.Rank, recv.Rank), max(send.Rank, recv.Rank)}
-	f.Detail = fmt.Sprintf("sender and receiver disagree on %s of %s\nrank %d sends %s to rank %d, at %v\nrank %d receives %s from rank %d, at %v",
+	f.Detail = fmt.Sprintf("sender and receiver disagree on %s in %s\nrank %d sends %s to rank %d, at %v\nrank %d receives %s from rank %d, at %v",
 		fieldNames(f.Differences), send.number(),
 		send.Rank, elements(&send), recv.Rank, send.Site, recv.Rank, elements(&recv), send.Rank, recv.Site)
-	f.Reason = fmt.Sprintf("failed in a mismatch on %s, from rank %d to rank %d", send.number(), send.Rank, recv.Rank)
+	f.Reason = fmt.Sprintf("failed in a mismatch in %s, from rank %d to rank %d", send.number(), send.Rank, recv.Rank)
 	f.Hint = "the receiver must expect the sender's count and type; exchange the count first if it varies"
 	return f
 }
@@ -57,7 +66,7 @@ func disagreement(calls []Call) *Finding {
 // differences returns each value of each field on which the calls differ. Calls of
 // different operations have no other field to compare.
 func differences(calls []Call) []backend.Difference {
-	all := distinct("operation", calls, func(c *Call) string { return c.Kind.String() })
+	all := distinct(operation, calls, func(c *Call) string { return c.Kind.String() })
 	if len(all) > 0 {
 		return all
 	}
@@ -128,30 +137,45 @@ func fields(diffs []backend.Difference) []string {
 	return slices.Compact(names)
 }
 
-func fieldNames(diffs []backend.Difference) string {
-	names := fields(diffs)
-	if last := len(names) - 1; last > 0 {
-		return "the " + strings.Join(names[:last], ", ") + " and " + names[last]
-	}
-	return "the " + names[0]
-}
+func fieldNames(diffs []backend.Difference) string { return "the " + enumerate(fields(diffs)) }
 
-// describe gives a line to each value. Where they do not all fit, each field keeps its share.
-func describe(diffs []backend.Difference) string {
+// describe gives a line to each value. Where more than limit would be needed, each field
+// keeps its share for its most common values, or else one line.
+func describe(diffs []backend.Difference, limit int) []string {
 	names := fields(diffs)
 	share := len(diffs)
-	if share > maxLines {
-		share = max(maxLines/len(names), 2)
+	if share > limit {
+		share = limit / len(names)
 	}
-	var text strings.Builder
+	var lines []string
 	for _, field := range names {
 		values := slices.DeleteFunc(slices.Clone(diffs), func(d backend.Difference) bool { return d.Field != field })
-		for i, d := range values[:min(share, len(values))] {
-			fmt.Fprintf(&text, "\n%s %s on %s, at %s", field, d.Value, ranklist.Format(d.Ranks), places(d.Sites))
-			if i == share-1 && len(values) > share {
-				fmt.Fprintf(&text, "; and %d more values", len(values)-share)
-			}
+		surplus := len(values) - max(share, 2)
+		if surplus > 0 {
+			slices.SortStableFunc(values, func(a, b backend.Difference) int { return cmp.Compare(len(b.Ranks), len(a.Ranks)) })
+			values = values[:len(values)-surplus]
+		}
+		var parts []string
+		for _, d := range values {
+			parts = append(parts, fmt.Sprintf("%s on %s, at %s", d.Value, ranklist.Format(d.Ranks), places(d.Sites)))
+		}
+		if surplus > 0 {
+			parts[len(parts)-1] += fmt.Sprintf("; and %d more %s", surplus, plural(surplus, "value", "values"))
+		}
+		if share < 2 {
+			parts = []string{strings.Join(parts, "; ")}
+		}
+		for _, part := range parts {
+			lines = append(lines, label(field)+part)
 		}
 	}
-	return text.String()
+	return lines
+}
+
+// label is what goes before a value of a field. An operation's name speaks for itself.
+func label(field string) string {
+	if field == operation {
+		return ""
+	}
+	return field + " "
 }

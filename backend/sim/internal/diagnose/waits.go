@@ -2,8 +2,8 @@ package diagnose
 
 import (
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/internal/ranklist"
@@ -20,6 +20,10 @@ type Wait struct {
 	FirstOneSided bool
 	// Behind says why a call that has not started must follow the next Wait of a list.
 	Behind Order
+	// Delayed means that a straggler or Shuffle holds it back.
+	Delayed bool
+	// DeviceOf, if set, returns the device of a rank of its communicator.
+	DeviceOf func(rank int) int
 }
 
 // Order is a reason for one piece of work to follow another.
@@ -49,142 +53,114 @@ func (w *Wait) ranks() []int {
 	return ranks
 }
 
+// name returns ranks of the wait's communicator, with their devices if those have other
+// numbers: across communicators, only the device tells who is who.
+func (w *Wait) name(ranks []int) string {
+	text := ranklist.Format(ranks)
+	if w.DeviceOf == nil || !slices.ContainsFunc(ranks, func(rank int) bool { return w.DeviceOf(rank) != rank }) {
+		return text
+	}
+	devices := make([]int, len(ranks))
+	for i, rank := range ranks {
+		devices[i] = w.DeviceOf(rank)
+	}
+	slices.Sort(devices)
+	return fmt.Sprintf("%s (%s)", text, strings.Replace(ranklist.Format(devices), "rank", "device", 1))
+}
+
 // lines describes a wait, and a disagreement among the ranks that share it.
-func (w *Wait) lines() []string {
-	who := "a stream"
+func (w *Wait) lines(next *Wait) []string {
+	call := w.String()
 	if w.Comm != "" {
-		who = ranklist.Format(w.ranks())
+		call += " on " + w.name([]int{w.Rank})
 	}
 	switch {
 	case w.Behind != 0:
-		return []string{fmt.Sprintf("%s has %v queued, %s, behind the next", who, &w.Call, orderTexts[w.Behind])}
+		return []string{fmt.Sprintf("%s is queued behind %s, %s", call, next.brief(), orderTexts[w.Behind])}
+	case w.Delayed:
+		return []string{call + " is held back by an injected delay"}
 	case len(w.For) == 0:
-		return []string{fmt.Sprintf("%s is running %v", who, &w.Call)}
+		return []string{call + " is still running"}
 	}
-	kinds := distinct("operation", w.Arrived, func(c *Call) string { return c.Kind.String() })
-	if len(kinds) == 0 {
-		line := fmt.Sprintf("%s %s in %v for %s", who, waitVerb(len(w.Arrived)), &w.Call, ranklist.Format(w.For))
-		if w.FirstOneSided {
-			line += ", as " + firstOneSidedRule
-		}
-		if len(w.Arrived) > 1 {
-			if diffs := differences(w.Arrived); len(diffs) > 0 {
-				line += ", and disagree on " + fieldNames(diffs) + describe(diffs)
-			}
-		}
-		return []string{line}
+	what, diffs := w.String(), []backend.Difference(nil)
+	if len(w.Arrived) > 1 {
+		what, diffs = w.at(places(sitesOf(w.Arrived))), differences(w.Arrived)
 	}
-	return []string{fmt.Sprintf("%s wait in %s for %s, and disagree on the operation%s", who, w.number(), ranklist.Format(w.For), describe(kinds))}
-}
-
-func waitVerb(ranks int) string {
-	if ranks > 1 {
-		return "wait"
+	if len(diffs) > 0 && diffs[0].Field == operation {
+		what = w.number()
 	}
-	return "waits"
-}
-
-func describeWaits(waits []Wait) (lines []string, public []backend.Wait) {
-	for i := range waits {
-		w := &waits[i]
-		lines = append(lines, w.lines()...)
-		if len(w.For) > 0 {
-			public = append(public, backend.Wait{Call: w.Kind.String(), Comm: w.Comm, Rank: w.Rank, Seq: w.Seq, Site: w.Site, For: w.For})
-		}
-	}
-	return lines, public
-}
-
-// Deadlock explains a cycle of waits. If it needs the device-order rule, hardware may pass.
-func Deadlock(cycle []Wait, needsDeviceOrder bool) *Finding {
-	lines, waits := describeWaits(cycle)
-	ranks := make(map[int]bool)
-	comms := make(map[string]bool)
-	onlyTransfers := true
-	for _, w := range waits {
-		ranks[w.Rank], comms[w.Comm] = true, true
-		onlyTransfers = onlyTransfers && (w.Call == backend.Send.String() || w.Call == backend.Recv.String())
-	}
-	f := &Finding{Reason: "failed in a deadlock", Error: backend.Error{Class: backend.ErrDeadlock, Waits: waits, Ranks: slices.Sorted(maps.Keys(ranks))}}
-	f.Detail = "these calls wait for each other in a cycle"
-	if len(lines) > maxLines {
-		f.Detail += " of " + ranklist.Format(f.Ranks)
-	}
-	f.Detail += list(lines, "waits")
+	line := fmt.Sprintf("%s %s in %s for %s", w.name(w.ranks()), plural(len(w.Arrived), "waits", "wait"), what, w.name(w.For))
 	switch {
-	case needsDeviceOrder:
-		f.Hint = "issue calls on different communicators in the same order on every rank, or in one Group. " +
-			"The cycle needs the rule that a device runs its launches in issue order, so hardware may pass; " +
-			"sim.Options.RelaxDeviceOrder lifts the rule"
-	case len(comms) > 1:
-		f.Hint = "issue calls on different communicators in the same order on every rank, or in one Group"
-	case onlyTransfers:
-		f.Hint = "a Send waits for its Recv: put transfers that depend on each other in one group, as in Do(ctx, Send(...), Recv(...))"
-	default:
-		f.Hint = "issue these calls in the same order on every rank, or in one group"
+	case w.FirstOneSided:
+		return []string{line + ", as " + firstOneSidedRule}
+	case len(diffs) > 0:
+		return append([]string{line + ", and disagree on " + fieldNames(diffs)}, describe(diffs, maxLines/2)...)
 	}
-	return f
+	return []string{line}
 }
 
-// Stall is a snapshot of a wait that its context ended.
-type Stall struct {
-	Cause error
-	// Waits starts with the caller's own, and goes on with what holds that up.
-	Waits []Wait
-	// Idle describes ranks that are waited for and have nothing queued.
-	Idle []Idler
+// brief names a call that a later line describes.
+func (w *Wait) brief() string {
+	switch {
+	case w == nil:
+		return "earlier work"
+	case w.Comm == "":
+		return w.Name()
+	}
+	return fmt.Sprintf("%s of %q", w.Name(), w.Comm)
 }
 
-// Idler is a rank that has not made a call that others wait for.
-type Idler struct {
-	Rank int
-	Last Call // its last finished call
+// minFolded is the fewest like waits that share a line.
+const minFolded = 3
+
+// likeFirst counts the waits after the first that are the same line of the program,
+// as in a ring of Sends or a group of Recvs.
+func likeFirst(waits []Wait) int {
+	first := &waits[0]
+	for i := range waits {
+		if w := &waits[i]; len(w.For) != 1 || len(w.Arrived) > 1 || w.Kind != first.Kind || w.Comm != first.Comm || w.Site != first.Site {
+			return max(i-1, 0)
+		}
+	}
+	return len(waits) - 1
 }
 
-// Expired explains a wait that ended with its context, which revokes the communicator.
-func Expired(s Stall) *Finding {
-	f := stalled(s)
-	f.Class = backend.ErrAborted
-	f.Reason = fmt.Sprintf("gave up (%v)", s.Cause)
-	if len(f.Ranks) > 0 {
-		f.Reason += " waiting for " + ranklist.Format(f.Ranks)
+func foldedLine(like []Wait) string {
+	var who, whom []int
+	for i := range like {
+		who, whom = append(who, like[i].Rank), append(whom, like[i].For[0])
 	}
-	return f
+	return fmt.Sprintf("%d more such calls, on %s, wait for %s", len(like), like[0].name(ascending(who)), like[0].name(ascending(whom)))
 }
 
-// Abandoned explains a wait for a stream that ended with its context. The work goes on.
-func Abandoned(s Stall) *Finding {
-	f := stalled(s)
-	f.Detail = "stopped waiting, and the work goes on: " + f.Detail
-	return f
+func ascending(ranks []int) []int {
+	slices.Sort(ranks)
+	return slices.Compact(ranks)
 }
 
-func stalled(s Stall) *Finding {
-	lines, waits := describeWaits(s.Waits)
-	f := &Finding{Error: backend.Error{Cause: s.Cause, Waits: waits, Detail: s.Cause.Error()}}
-	if len(waits) > 0 {
-		f.Ranks = waits[0].For
+func describeWaits(waits []Wait) []string {
+	var lines []string
+	for i := 0; i < len(waits); i++ {
+		var next *Wait
+		if i+1 < len(waits) {
+			next = &waits[i+1]
+		}
+		lines = append(lines, waits[i].lines(next)...)
+		if n := likeFirst(waits[i:]); n >= minFolded {
+			lines = append(lines, foldedLine(waits[i+1:][:n]))
+			i += n
+		}
 	}
-	if len(lines) > 0 {
-		f.Detail += list(lines, "waits")
-	}
-	if len(s.Idle) == 0 {
-		return f
-	}
-	ranks := make([]int, len(s.Idle))
-	for i, idler := range s.Idle {
-		ranks[i] = idler.Rank
-	}
-	f.Detail += fmt.Sprintf("\n%s never made that call", ranklist.Format(ranks))
-	if first := &s.Idle[0]; first.Last.Kind != 0 {
-		f.Detail += fmt.Sprintf("; rank %d's last finished call was %v", first.Rank, &first.Last)
-	}
-	f.Hint = "the missing ranks are slow, stuck outside goccl, or skip the call. " +
-		"One goroutine that drives several ranks must use a Group or Enqueue, since Do blocks"
-	return f
+	return lines
 }
 
-// NotQueued explains a launch that was refused because its context had ended.
-func NotQueued(cause error) *Finding {
-	return &Finding{Error: backend.Error{Cause: cause, Detail: fmt.Sprintf("%v, so nothing was queued", cause)}}
+// publicWaits returns the waits for other ranks, as errors give them.
+func publicWaits(waits []Wait) []backend.Wait {
+	var public []backend.Wait
+	for i := range waits {
+		if w := &waits[i]; len(w.For) > 0 {
+			public = append(public, backend.Wait{Call: w.Kind.String(), Comm: w.Comm, Rank: w.Rank, Ranks: w.ranks(), Seq: w.Seq, Site: w.Site, For: w.For})
+		}
+	}
+	return public
 }

@@ -42,6 +42,8 @@ func (u user) use(b *backend.Buffer, write bool) []byte {
 	a := memory.Access{From: b.Offset, To: b.Offset + b.Size, Write: write, Kind: o.call.Kind, Site: u.task.site}
 	if o.kernel != nil {
 		a.Label = o.kernel.label
+	} else if o.member != nil {
+		a.Comm, a.Seq = o.member.comm.name, o.call.Seq
 	}
 	u.engine.accesses = append(u.engine.accesses, access{a, m, u.task, u.op})
 	if m.freed {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"errors"
+
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
@@ -20,6 +22,7 @@ func (e *Engine) expire(first *task, cause error) {
 					e.fail(o, f, nil)
 				}
 			}
+			e.expireTogether(t, f, cause)
 		} else if !t.started { // a copy that has begun is soon over
 			call := t.snapshot()
 			t.failure = failure{err: diagnose.Abandoned(stall).For(&call)}
@@ -29,6 +32,20 @@ func (e *Engine) expire(first *task, cause error) {
 				}
 			}
 			e.abandon(t)
+		}
+	}
+}
+
+// expireTogether gives f to the ranks that wait in t's collective and whose contexts have
+// ended too, so that under a shared deadline it does not matter who woke first.
+func (e *Engine) expireTogether(t *task, f *diagnose.Finding, cause error) {
+	o := &t.ops[0]
+	if len(t.ops) > 1 || o.state != waiting || o.call.Round() == nil {
+		return
+	}
+	for _, c := range o.call.Round().Calls {
+		if c != nil && c.Owner.task.ctx != nil && errors.Is(c.Owner.task.ctx.Err(), cause) {
+			e.fail(c.Owner, f, nil)
 		}
 	}
 }
@@ -53,7 +70,7 @@ func (e *Engine) stall(t *task, cause error) diagnose.Stall {
 	seen := make(map[*task]bool)
 	for hops := 0; t != nil && !seen[t] && hops < maxHops; hops++ {
 		if len(t.after) > 0 && len(t.ops) > 0 {
-			s.Waits = append(s.Waits, diagnose.Wait{Call: t.snapshot(), Behind: t.after[0].order})
+			s.Waits = append(s.Waits, t.queuedBehind(t.after[0].order))
 		}
 		for seen[t] = true; len(t.after) > 0; {
 			t = t.after[0].task
@@ -95,7 +112,10 @@ func (c *comm) holdUp(ranks []int) (busy *task, idle []diagnose.Idler) {
 
 // wait describes an op that waits or runs.
 func (o *op) wait() diagnose.Wait {
-	w := diagnose.Wait{Call: o.snapshot()}
+	w := diagnose.Wait{Call: o.snapshot(), Delayed: o.task.timer != nil}
+	if o.member != nil {
+		w.DeviceOf = o.member.comm.deviceOf
+	}
 	if o.state != waiting {
 		return w
 	}
@@ -108,6 +128,17 @@ func (o *op) wait() diagnose.Wait {
 	}
 	return w
 }
+
+// queuedBehind describes a task that has not started.
+func (t *task) queuedBehind(order diagnose.Order) diagnose.Wait {
+	w := diagnose.Wait{Call: t.snapshot(), Behind: order}
+	if len(t.ops) > 0 && t.ops[0].member != nil {
+		w.DeviceOf = t.ops[0].member.comm.deviceOf
+	}
+	return w
+}
+
+func (c *comm) deviceOf(rank int) int { return c.members[rank].device.info.Ordinal }
 
 // snapshot describes a task by its first op.
 func (t *task) snapshot() diagnose.Call {

@@ -74,6 +74,11 @@ func (e *Engine) admit(l *backend.Launch) (first *task, err error) {
 		t.device.building = nil
 	}
 	if err := e.admitAccesses(first); err != nil {
+		for i := range l.Calls {
+			if m, ok := l.Calls[i].Conn.(*Member); ok && !l.Calls[i].Kind.Pairwise() {
+				m.issued--
+			}
+		}
 		return nil, err
 	}
 	switch call := &l.Calls[0]; call.Kind {
@@ -89,7 +94,7 @@ func (e *Engine) admit(l *backend.Launch) (first *task, err error) {
 func (e *Engine) refusal(call *backend.Call, site backend.Site) error {
 	m, _ := call.Conn.(*Member)
 	if m != nil {
-		if err := m.refusal(call.Kind, site); err != nil {
+		if err := m.refusalFor(call.Kind, call.Peer, site); err != nil {
 			return err
 		}
 	}
@@ -140,7 +145,10 @@ func (e *Engine) addOp(t *task, call *backend.Call) {
 
 // addMember makes o a call of m, and puts its task in the launch orders.
 func (e *Engine) addMember(t *task, o *op, m *Member) {
-	o.member, o.call.Rank = m, m.rank
+	if o.member, o.call.Rank = m, m.rank; !o.call.Kind.Pairwise() {
+		m.issued++
+		o.call.Seq = m.issued
+	}
 	t.join(m.chain, commOrder)
 	if !e.settings.RelaxDeviceOrder {
 		t.join(&t.device.order, deviceOrder)
@@ -155,7 +163,7 @@ func (e *Engine) refuseExpired(ctx context.Context, l *backend.Launch) error {
 	var first *backend.Error
 	for i := range l.Calls {
 		call := &l.Calls[i]
-		snapshot := diagnose.Call{Header: match.Header{Kind: call.Kind}, Rank: call.Stream.(*Stream).handle.device.rank(), Site: l.Site}
+		snapshot := diagnose.Call{Header: match.Header{Kind: call.Kind, Peer: call.Peer}, Rank: call.Stream.(*Stream).handle.device.rank(), Site: l.Site}
 		m, _ := call.Conn.(*Member)
 		if m != nil {
 			snapshot.Comm, snapshot.Rank = m.comm.name, m.rank

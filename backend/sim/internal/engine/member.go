@@ -40,6 +40,7 @@ type Member struct {
 	config backend.Config
 	chain  *queue // its launch order
 	last   finishedCall
+	issued int // collectives; it numbers them before their turn
 
 	absence       *diagnose.Absence // set when it is revoked or leaves
 	err           *backend.Error    // what revoked it
@@ -170,6 +171,11 @@ func (m *Member) jobEnded() {
 
 // refusal returns why the member can make no call, or nil.
 func (m *Member) refusal(kind backend.Kind, site backend.Site) error {
+	return m.refusalFor(kind, 0, site)
+}
+
+// refusalFor is refusal for a call that may have a peer.
+func (m *Member) refusalFor(kind backend.Kind, peer int, site backend.Site) error {
 	switch {
 	case m.absence == nil && m.suspended && kind != backend.Resume && kind != backend.Finalize:
 		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is suspended")
@@ -185,7 +191,9 @@ func (m *Member) refusal(kind backend.Kind, site backend.Site) error {
 		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is closed")
 	}
 	m.failureKnown = true
-	return diagnose.Revoked(m.err).For(m.describe(kind, site))
+	call := m.describe(kind, site)
+	call.Peer = peer
+	return diagnose.Revoked(m.err).For(call)
 }
 
 func (m *Member) describe(kind backend.Kind, site backend.Site) *diagnose.Call {

@@ -128,7 +128,7 @@ func (e *Engine) beginOneSided(o *op) {
 		o.gated, c.gated = true, append(c.gated, o)
 	case o.call.Kind == backend.WaitSignal:
 		e.decide(c, c.table.Post(&o.call))
-	case o.task.faults != nil && e.cutsPair([]*op{o}, o, peer):
+	case e.settings.Faults != nil && e.cutsPair([]*op{o}, o, peer):
 	case peer.absence != nil:
 		e.lose(o, peer)
 	case o.call.Kind == backend.Signal:

@@ -6,7 +6,6 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
-	"github.com/goccl/goccl/backend/sim/internal/stepped"
 )
 
 // runLocal runs an op that involves no other rank.
@@ -72,7 +71,7 @@ func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 		return
 	}
 	if e.settings.Stepped || j.faulty {
-		j.whole = func(ctx context.Context) error { return stepped.Run(ctx, &j.call, withCuts(j)) }
+		j.whole = j.runStepped
 	} else {
 		j.fused.Prepare(&j.call, &c.scratch)
 	}

@@ -202,7 +202,7 @@ func describeCycle(cycle []step) []diagnose.Wait {
 		} else if s.guest != nil {
 			waits = append(waits, diagnose.Wait{Call: s.guest.call, For: s.guest.meeting.missing()})
 		} else if last := &waits[len(waits)-1]; last.Behind == 0 {
-			waits = append(waits, diagnose.Wait{Call: s.task.snapshot(), Behind: s.behind})
+			waits = append(waits, s.task.queuedBehind(s.behind))
 		} else {
 			last.Behind = max(last.Behind, s.behind)
 		}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -69,10 +70,12 @@ type taskState struct {
 	awaits    *recording // it inherits the failure before that
 
 	faults  []*Fault
-	flipped bool
+	flipped *op           // the one that a FlipBit strikes
 	delay   time.Duration // to wait at its turn
 	timer   *time.Timer   // of that wait
 	span    *trace.Span
+
+	ctx context.Context // of its waiter, while that is parked
 
 	waited     bool // a goroutine waits, and has not been released
 	parked     bool // it sleeps on wake
@@ -278,7 +281,7 @@ func (e *Engine) release(t *task) {
 		m.failureKnown = true
 	}
 	if t.parked {
-		e.parked--
+		e.parked, t.ctx = e.parked-1, nil
 	}
 	t.nextToWake, e.released = e.released, t
 }

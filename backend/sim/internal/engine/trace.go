@@ -3,36 +3,50 @@ package engine
 import (
 	"fmt"
 
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/trace"
 )
 
 // maxTracedCalls bounds the calls of one group that a span lists.
 const maxTracedCalls = 16
 
-// traceStart begins the span of a task, on its first stream.
-func (e *Engine) traceStart(t *task) {
+func (e *Engine) traceStart(t *task) { t.span = e.settings.Trace.Begin(t.describeForTrace) }
+
+func (t *task) describeForTrace() trace.Launch {
 	first := t.ops[0].snapshot()
-	on := trace.Track{Device: t.device, Rank: t.device.info.Ordinal}
-	if len(t.streams) > 0 {
-		on.Stream, on.Name = t.streams[0], t.streams[0].timeline.Name
-	} else {
-		on.Stream, on.Name = t.ops[0].member, fmt.Sprintf("the host, in %q", first.Comm)
-	}
-	name := first.Name()
+	l := trace.Launch{Device: t.device, Rank: t.device.info.Ordinal, Name: diagnose.Clip(first.Name()), Site: t.site.String()}
 	if len(t.ops) > 1 {
-		name = fmt.Sprintf("%s and %d more", name, len(t.ops)-1)
+		l.Name += fmt.Sprintf(" and %d more", len(t.ops)-1)
 	}
-	var calls []string
-	for i := range min(len(t.ops), maxTracedCalls) {
-		c := t.ops[i].snapshot()
-		text := c.Name()
-		if c.Type != 0 {
-			text += fmt.Sprintf(", %d %v", c.Count, c.Type)
-		}
-		if c.Comm != "" {
-			text += fmt.Sprintf(", as rank %d of %q", c.Rank, c.Comm)
-		}
-		calls = append(calls, text)
+	for _, s := range t.streams {
+		l.Tracks = append(l.Tracks, trace.Track{Stream: s, Name: s.timeline.Name})
 	}
-	t.span = e.settings.Trace.Begin(on, name, map[string]any{"calls": calls, "site": t.site.String()})
+	if len(t.streams) == 0 {
+		l.Tracks = []trace.Track{{Stream: t.ops[0].member, Name: fmt.Sprintf("the host, in %q", first.Comm)}}
+	}
+	for i := range t.ops {
+		o := &t.ops[i]
+		if o.member != nil && o.call.Kind != backend.PutSignal && o.call.Kind != backend.Signal {
+			l.Matches++
+		}
+		if i < maxTracedCalls {
+			l.Calls = append(l.Calls, diagnose.Clip(traceText(o.snapshot())))
+		}
+	}
+	return l
+}
+
+func traceText(c diagnose.Call) string {
+	text := c.Name()
+	if c.Type != 0 {
+		text += fmt.Sprintf(", %d %v", c.Count, c.Type)
+	}
+	if c.Seq != 0 {
+		text += fmt.Sprintf(", call %d", c.Seq)
+	}
+	if c.Comm != "" {
+		text += fmt.Sprintf(", as rank %d of %q", c.Rank, c.Comm)
+	}
+	return text
 }

@@ -93,7 +93,7 @@ func (e *Engine) park(ctx context.Context, t *task) bool {
 	if t.wake == nil {
 		t.wake = make(chan struct{}, 1)
 	}
-	t.parked = true
+	t.parked, t.ctx = true, ctx
 	e.parked++
 	e.unlock()
 

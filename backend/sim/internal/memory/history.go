@@ -14,12 +14,14 @@ type Access struct {
 	Write    bool
 	Kind     backend.Kind
 	Label    string // replaces the kind's name, if set
+	Comm     string
+	Seq      int
 	Site     backend.Site
 }
 
 // Public returns the access as errors give it.
 func (a Access) Public(stream string) backend.Access {
-	return backend.Access{Call: cmp.Or(a.Label, a.Kind.String()), Stream: stream, Site: a.Site, Write: a.Write, From: a.From, To: a.To}
+	return backend.Access{Call: cmp.Or(a.Label, a.Kind.String()), Comm: a.Comm, Seq: a.Seq, Stream: stream, Site: a.Site, Write: a.Write, From: a.From, To: a.To}
 }
 
 // History is the accesses to one allocation that the host has not waited for, and

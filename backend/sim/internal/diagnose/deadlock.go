@@ -1,0 +1,51 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/ranklist"
+)
+
+// Deadlock explains a cycle of waits. If it needs the device-order rule, hardware may pass.
+func Deadlock(cycle []Wait, needsDeviceOrder bool) *Finding {
+	f := &Finding{Reason: "failed in a deadlock", Error: backend.Error{Class: backend.ErrDeadlock, Waits: publicWaits(cycle)}}
+	for _, w := range f.Waits {
+		f.Ranks = append(f.Ranks, w.Rank)
+	}
+	f.Ranks = ascending(f.Ranks)
+	f.Detail = "these calls wait for each other in a cycle"
+	lines := describeWaits(cycle)
+	if len(lines) > maxLines {
+		f.Detail += " of " + ranklist.Format(f.Ranks)
+	}
+	f.Detail += list(lines, maxLines)
+	if f.Hint = deadlockRemedy(cycle); needsDeviceOrder {
+		f.Hint += "\nthe cycle needs the rule that a device runs its launches in issue order: hardware may pass if the calls " +
+			"are queued on separate streams, and sim.Options.RelaxDeviceOrder allows that"
+	}
+	return f
+}
+
+func deadlockRemedy(cycle []Wait) string {
+	waits := slices.DeleteFunc(slices.Clone(cycle), func(w Wait) bool { return len(w.For) == 0 })
+	some := func(test func(Wait) bool) bool { return slices.ContainsFunc(waits, test) }
+	all := func(kind backend.Kind) bool { return !some(func(w Wait) bool { return w.Kind != kind }) }
+	switch {
+	case some(func(w Wait) bool { return w.Kind == backend.Shrink }):
+		return "every rank that stays must call Shrink, and none may wait for another before it does"
+	case some(func(w Wait) bool { return w.FirstOneSided }):
+		return "have every rank make its first one-sided call at the same point; a rank with nothing to put can Signal itself"
+	case some(func(w Wait) bool { return w.Comm != waits[0].Comm }):
+		return "use the communicators in the same order on every rank, or put the calls in one Group"
+	case some(func(w Wait) bool { return w.Kind == backend.Finalize }):
+		return "a rank must make every call that its peers wait for before it calls Finalize"
+	case some(func(w Wait) bool { return w.Kind == backend.WaitSignal }):
+		return "WaitSignal holds up all that follows it: give signals before waiting for any, and check their number"
+	case all(backend.Send):
+		return "a Send waits for its Recv, so put both in one group: Do(ctx, Send(...), Recv(...))"
+	case !some(func(w Wait) bool { return !w.Kind.Pairwise() }):
+		return "check each call's peer, and put transfers that depend on each other in one group: Do(ctx, Send(...), Recv(...))"
+	}
+	return "issue transfers and collectives in the same order on every rank; look for a call that one rank skips"
+}

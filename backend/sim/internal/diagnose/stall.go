@@ -1,0 +1,83 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/ranklist"
+)
+
+// Stall is a snapshot of a wait that its context ended.
+type Stall struct {
+	Cause error
+	// Waits starts with the caller's own, and goes on with what holds that up.
+	Waits []Wait
+	// Idle describes ranks that are waited for and have nothing queued.
+	Idle []Idler
+}
+
+// Idler is a rank that has not made a call that others wait for.
+type Idler struct {
+	Rank int
+	Last Call // its last finished call
+}
+
+const idleRemedy = "a missing rank is slow, is stuck outside goccl, or skips the call"
+
+// Expired explains a wait that ended with its context, which revokes the communicator.
+func Expired(s Stall) *Finding {
+	f := stalled(s)
+	f.Class = backend.ErrAborted
+	f.Reason = fmt.Sprintf("gave up (%v)", s.Cause)
+	if len(f.Ranks) > 0 {
+		f.Reason += " waiting for " + ranklist.Format(f.Ranks)
+	}
+	switch {
+	case len(s.Waits) == 0:
+		f.lead, f.Detail = " ", fmt.Sprintf("came after its context had ended (%v)", s.Cause)
+		f.Hint = "that revokes the communicator, as it would have during the call"
+	case len(s.Idle) > 0 && len(s.Waits[0].Arrived) <= 1:
+		f.Hint += "\nDo blocks, so one goroutine that drives several ranks needs a Group or Enqueue"
+	}
+	return f
+}
+
+// Abandoned explains a wait for a stream that ended with its context. The work goes on.
+func Abandoned(s Stall) *Finding {
+	f := stalled(s)
+	f.lead = " stopped waiting, and the queued work goes on: "
+	return f
+}
+
+func stalled(s Stall) *Finding {
+	f := &Finding{Error: backend.Error{Cause: s.Cause, Waits: publicWaits(s.Waits), Detail: s.Cause.Error()}}
+	for _, w := range f.Waits {
+		if first := &f.Waits[0]; w.Rank == first.Rank && w.Comm == first.Comm { // the calls of one group
+			f.Ranks = append(f.Ranks, w.For...)
+		}
+	}
+	f.Ranks = ascending(f.Ranks)
+	f.Detail += list(describeWaits(s.Waits), maxLines-1)
+	switch {
+	case len(s.Idle) > 0:
+		f.Detail += "\n" + describeIdle(s.Idle)
+		f.Hint = idleRemedy
+	case slices.ContainsFunc(s.Waits, func(w Wait) bool { return len(w.For) == 0 && w.Behind == 0 }):
+		f.Hint = "allow more time, or find out why that work does not end"
+	}
+	return f
+}
+
+func describeIdle(idle []Idler) string {
+	ranks := make([]int, len(idle))
+	for i := range idle {
+		ranks[i] = idle[i].Rank
+	}
+	return fmt.Sprintf("%s %s not made the matching call; %s", ranklist.Format(ranks), plural(len(ranks), "has", "have"), progress(idle[0].Rank, &idle[0].Last))
+}
+
+// NotQueued explains a launch that was refused because its context had ended.
+func NotQueued(cause error) *Finding {
+	return &Finding{lead: " ", Error: backend.Error{Cause: cause, Detail: fmt.Sprintf("was not queued, as its context had ended (%v)", cause)}}
+}
