@@ -1,0 +1,134 @@
+package coll_test
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goccl/goccl/backend/sim"
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/oracle"
+)
+
+// The ranges are those of NCCL's parseCommConfig.
+func TestConfigTakesEachRangeAndNothingBesideIt(t *testing.T) {
+	b := sim.New(nil)
+	for _, tt := range []struct {
+		low, high int
+		with      func(*int) coll.Config
+	}{
+		{0, math.MaxInt32, func(v *int) coll.Config { return coll.Config{CGAClusterSize: v} }},
+		{1, math.MaxInt32, func(v *int) coll.Config { return coll.Config{MaxCTAs: v} }},
+		{1, 100, func(v *int) coll.Config { return coll.Config{MinCTAs: v, MaxCTAs: new(100)} }},
+		{math.MinInt32 + 1, math.MaxInt32, func(v *int) coll.Config { return coll.Config{TrafficClass: v} }},
+		{0, 3, func(v *int) coll.Config { return coll.Config{CTAPolicy: v} }},
+		{1, math.MaxInt32, func(v *int) coll.Config { return coll.Config{NVLSCTAs: v} }},
+		{1, 64, func(v *int) coll.Config { return coll.Config{ChannelsPerNetPeer: v} }},
+		{0, 2, func(v *int) coll.Config { return coll.Config{GraphUsageMode: v, GraphStreamOrdering: new(false)} }},
+		{0, math.MaxInt32, func(v *int) coll.Config { return coll.Config{NumRMAContexts: v} }},
+		{1, math.MaxInt32, func(v *int) coll.Config { return coll.Config{MaxP2PPeers: v} }},
+	} {
+		for _, inside := range []int{tt.low, tt.high} {
+			requireUsable(t, configured(t, b, 2, new(tt.with(&inside))))
+		}
+		for _, outside := range []int{tt.low - 1, tt.high + 1} {
+			assert.ErrorIs(t, errorOf(coll.InitAll(t.Context(), b, 2, new(tt.with(&outside)))), coll.ErrInvalidArgument, "%d", outside)
+		}
+	}
+	assertFails(t, errorOf(coll.InitAll(t.Context(), b, 1, &coll.Config{CommName: "a\x00b"})), coll.ErrInvalidArgument, "NUL")
+}
+
+func TestChildrenInheritACopyOfTheConfigButNotTheName(t *testing.T) {
+	cfg := &coll.Config{CommName: "world", NumRMAContexts: new(0)}
+	inBubble(t, 1, cfg, func(t *testing.T, comms []*coll.Comm) {
+		*cfg.NumRMAContexts = 1
+		child := splitAll(t, comms)[0]
+		assertFails(t, child.Do(t.Context(), coll.Signal(0)), coll.ErrInvalidArgument, "NumRMAContexts is 0")
+		own, err := child.Split(t.Context(), 5, 0, &coll.Config{})
+		require.NoError(t, err)
+		assertFails(t, own.Do(t.Context(), coll.WaitSignal(0, 1)), coll.ErrDeadlock, `"world/split1:0/split1:5"`)
+	})
+}
+
+func TestCTAsBoundTheChannels(t *testing.T) {
+	const ranks, count = 3, 40_000
+	random := rand.New(rand.NewPCG(1, 2))
+	model := oracle.Reduction{Collective: oracle.AllReduce, Type: dtype.Float32, Op: dtype.Sum}
+	for range ranks {
+		input := make([]byte, 4*count)
+		for i := range count {
+			model.Type.Store(input, i, model.Type.Encode(random.NormFloat64()))
+		}
+		model.Inputs = append(model.Inputs, input)
+	}
+	answers := make(map[string]int)
+	for channels := 1; channels <= 3; channels++ {
+		answers[string(oracle.Setup{Channels: channels}.Reduce(model))] = channels
+	}
+	require.Len(t, answers, 3, "the data tell the channels apart")
+
+	for _, tt := range []struct {
+		option int
+		cfg    coll.Config
+		want   int
+	}{
+		{3, coll.Config{}, 3},
+		{3, coll.Config{MaxCTAs: new(2)}, 2},
+		{3, coll.Config{MaxCTAs: new(1)}, 1},
+		{2, coll.Config{MinCTAs: new(1), MaxCTAs: new(1000)}, 2},
+		{1, coll.Config{MinCTAs: new(3), MaxCTAs: new(8)}, 3},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			parents := configured(t, sim.New(&sim.Options{Channels: tt.option}), ranks, &tt.cfg)
+			for _, comms := range [][]*coll.Comm{parents, splitAll(t, parents)} {
+				onAll(t, comms, func(c *coll.Comm) error {
+					sum := make([]byte, 4*count)
+					err := c.Do(t.Context(), coll.AllReduce(coll.Host(model.Inputs[c.Rank()]).As(model.Type), coll.Host(sum).As(model.Type), coll.Sum))
+					assert.Equal(t, tt.want, answers[string(sum)])
+					return err
+				})
+			}
+		})
+	}
+}
+
+// The times are NCCL's formulas for 8 A100s: 15, 40.6 and 56 µs under LL, LL128 and Simple,
+// plus the bytes at 50.1, 126.2 and 137.1 GB/s.
+func TestEstimateFollowsNCCLsModel(t *testing.T) {
+	comms := initAll(t, sim.New(&sim.Options{System: "a100"}), 8)
+	c, large := comms[0], floats(1<<28) // its pages are never touched
+	allReduce := func(from, bytes int) coll.Call {
+		b := large.Slice(from/4, (from+bytes)/4)
+		return coll.AllReduce(b, b, coll.Sum)
+	}
+	micros := func(byRank ...[]coll.Call) float64 {
+		var g coll.Group
+		for rank, calls := range byRank {
+			g.Add(comms[rank], comms[rank].Stream(), calls...)
+		}
+		estimate, err := g.Estimate()
+		require.NoError(t, err)
+		return float64(estimate) / float64(time.Microsecond)
+	}
+	assert.InDelta(t, 7886, micros([]coll.Call{allReduce(0, 1<<30)}), 1)
+	assert.InDelta(t, 15, micros([]coll.Call{allReduce(0, 4)}), 0.01)
+	assert.InDelta(t, 40.6+(8<<20)/126.2e3, micros([]coll.Call{allReduce(0, 8<<20)}), 0.1)
+	assert.InDelta(t, 8.4+7*3.4+(1<<30)/(240e3*8/7), micros([]coll.Call{coll.AllGather(large.Slice(0, 1<<25), large)}), 0.1)
+	assert.InDelta(t, 30, micros([]coll.Call{allReduce(0, 4), allReduce(4, 4), coll.Send(floats(1), 1)}, []coll.Call{allReduce(8, 4)}), 0.01,
+		"a device's calls add up, and devices overlap")
+	assert.Zero(t, micros())
+
+	var g coll.Group
+	g.Add(c, c.Stream(), coll.Send(large, 1))
+	assert.ErrorIs(t, errorOf(g.Estimate()), errors.ErrUnsupported)
+	g.Add(c, c.Stream(), coll.Broadcast(large, large, 8))
+	assertFails(t, errorOf(g.Estimate()), coll.ErrInvalidArgument, "root 8")
+	requireUsable(t, comms)
+}
