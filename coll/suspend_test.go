@@ -84,9 +84,9 @@ func TestSuspendReleasesWhatMemStatsPromises(t *testing.T) {
 			assert.Equal(t, coll.MemStats{Persistent: stats.Total(), Suspended: true}, stats)
 		}
 		assert.NoError(t, c.Resume(ctx))
-		assert.NoError(t, c.Do(ctx, coll.AllReduce(coll.Host(sum), coll.Host(sum), coll.Sum)))
+		err := c.Do(ctx, coll.AllReduce(coll.Host(sum), coll.Host(sum), coll.Sum))
 		assert.EqualValues(t, size*size, sum[0])
-		return nil
+		return err
 	}
 	synctest.Test(t, func(t *testing.T) { require.NoError(t, coll.Run(t.Context(), sim.New(nil), size, nil, rank)) })
 	t.Logf("promised %d bytes, and the heap went from %d to %d", promised, before, after)
