@@ -128,7 +128,7 @@ func (b Buffer) release(call string, site backend.Site, free func() error) error
 		if err := free(); err != nil {
 			if e := (*Error)(nil); errors.As(err, &e) && e.Site == (backend.Site{}) {
 				located := *e
-				located.Site, err = site, &located
+				located.Site, located.Detail, err = site, fmt.Sprintf("%s\n%s (%v) frees it", e.Detail, call, site), &located
 			}
 			b.alloc.freed.Store(false)
 			return err

@@ -112,7 +112,7 @@ func (e *runError) result() error {
 	slices.SortFunc(e.failures, func(a, b rankFailure) int { return cmp.Compare(a.rank, b.rank) })
 	class := sharedClass(root.err)
 	at := slices.IndexFunc(e.failures, func(f rankFailure) bool {
-		return f.rank == root.rank || class != nil && sharedClass(f.err) == class //nolint:errorlint // classes are sentinels
+		return f.rank == root.rank || sameFinding(f.err, root.err) || class != nil && sharedClass(f.err) == class //nolint:errorlint // classes are sentinels
 	})
 	root = e.failures[at]
 	e.failures = slices.Insert(slices.Delete(e.failures, at, at+1), 0, root)
@@ -127,6 +127,12 @@ func sharedClass(err error) error {
 		}
 	}
 	return nil
+}
+
+// sameFinding reports whether two ranks' errors are one mistake in the program, such as a race.
+func sameFinding(a, b error) bool {
+	var x, y *Error
+	return errors.As(a, &x) && errors.As(b, &y) && x.Site != backend.Site{} && x.Site == y.Site && x.Detail == y.Detail
 }
 
 // maxFailureLines bounds the text about ranks other than the root cause.
@@ -144,6 +150,8 @@ func (e *runError) Error() string {
 		summary := ""
 		if class := sharedClass(f.err); class != nil {
 			summary = class.Error()
+		} else if sameFinding(f.err, root.err) {
+			summary = "likewise"
 		} else {
 			summary = firstLine(f.err)
 		}

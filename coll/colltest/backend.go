@@ -2,14 +2,14 @@ package colltest
 
 import (
 	"errors"
-	"math/rand/v2"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"testing"
 
+	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
 )
@@ -29,7 +29,7 @@ func Backend(t testing.TB, size int, opts *Options) coll.Backend {
 	}
 	switch name := setting("GOCCL_BACKEND"); strings.ToLower(name) {
 	case "", "sim":
-		return simulator(t, opts.Sim)
+		return requireFeatures(t, simulator(t, opts.Sim), opts.Needs)
 	case "gpu":
 	default:
 		t.Fatalf("colltest: GOCCL_BACKEND is %q, want sim or gpu", name)
@@ -41,11 +41,16 @@ func Backend(t testing.TB, size int, opts *Options) coll.Backend {
 	if err != nil {
 		t.Skipf("colltest: GOCCL_BACKEND is gpu, but: %v", err)
 	}
-	switch info := b.Info(); {
-	case info.Devices < size:
+	if info := b.Info(); info.Devices < size {
 		t.Skipf("colltest: the test needs %d devices, and backend %s has %d", size, info.Name, info.Devices)
-	case !info.Features.Has(opts.Needs):
-		t.Skipf("colltest: backend %s (version %v) lacks %v", info.Name, info.Version, opts.Needs&^info.Features)
+	}
+	return requireFeatures(t, b, opts.Needs)
+}
+
+func requireFeatures(t testing.TB, b coll.Backend, needs backend.Feature) coll.Backend {
+	t.Helper()
+	if info := b.Info(); !info.Features.Has(needs) {
+		t.Skipf("colltest: backend %s (version %v) lacks %v", info.Name, info.Version, needs&^info.Features)
 	}
 	return b
 }
@@ -64,6 +69,9 @@ func simulator(t testing.TB, opts sim.Options) *sim.Backend {
 	if opts.Seed == 0 && (opts.Shuffle || len(opts.Faults) > 0) {
 		opts.Seed = Seed(t)
 	}
+	if opts.Rings == nil && slices.ContainsFunc(opts.Faults, func(f sim.Fault) bool { return f.Kind == sim.CutLink }) {
+		opts.Rings = [][]int{{0}} // rank order: a shuffled ring might not use the link
+	}
 	for _, f := range opts.Faults {
 		t.Logf("colltest: injecting: %v", f)
 	}
@@ -71,26 +79,12 @@ func simulator(t testing.TB, opts sim.Options) *sim.Backend {
 		if opts.Trace == nil {
 			opts.Trace = new(sim.Trace)
 		}
-		t.Cleanup(func() { saveTrace(t, dir, opts.Trace) })
+		t.Cleanup(func() {
+			t.Helper()
+			saveTrace(t, dir, opts.Trace)
+		})
 	}
 	return sim.New(&opts)
-}
-
-var processSeed = sync.OnceValue(func() uint64 { return 1 + rand.Uint64N(1e9) })
-
-// Seed returns GOCCL_SEED, or else a number chosen at random for the process, and logs
-// how to repeat it. Pass it to [sim.RandomFault].
-func Seed(t testing.TB) uint64 {
-	t.Helper()
-	seed := processSeed()
-	if text := setting("GOCCL_SEED"); text != "" {
-		var err error
-		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
-			t.Fatalf("colltest: GOCCL_SEED is %q, want a whole number", text)
-		}
-	}
-	t.Logf("colltest: repeat this run with GOCCL_SEED=%d", seed)
-	return seed
 }
 
 var unsafeInFileName = regexp.MustCompile(`[^A-Za-z0-9_-]+`)

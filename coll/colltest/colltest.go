@@ -10,9 +10,6 @@ package colltest
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 	"testing"
 	"time"
 
@@ -33,7 +30,8 @@ type Options struct {
 
 	Config *coll.Config
 	// Timeout ends the ranks' context, so that a wait which cannot be proven to be a
-	// deadlock is explained. 0 means a minute.
+	// deadlock is explained. 0 means a minute. If a rank has still not returned five
+	// seconds later, the test fails without it.
 	Timeout time.Duration
 	// AllowLeaks accepts buffers and communicators that a rank leaves open.
 	AllowLeaks bool
@@ -43,72 +41,51 @@ type Options struct {
 //
 // Each rank gets a testing.TB of its own. Its logs and failures go to t, under the rank's
 // number; Fatal and Skip end only that rank, which its peers then lose; Cleanup runs when
-// the rank ends; and Context is the one to pass to calls. The test also fails if queued
-// work fails unnoticed, if a rank leaks, or if an injected fault never happens. What a rank
-// reports after a fault has killed it is only logged.
+// the rank ends; and Context is the one to pass to calls, in cleanups too. The test also
+// fails if queued work fails unnoticed, if a rank leaks, or if an injected fault never
+// happens. What a rank reports after a fault has killed it is only logged.
 func Run(t testing.TB, size int, opts *Options, body func(t testing.TB, c *coll.Comm)) {
 	t.Helper()
 	if opts == nil {
 		opts = new(Options)
 	}
-	if body == nil {
+	switch {
+	case body == nil:
 		t.Fatal("colltest: the body is nil")
+	case opts.Timeout < 0:
+		t.Fatalf("colltest: the Timeout is %v, want 0 or more", opts.Timeout)
 	}
-	b := Backend(t, size, opts)
+	r := &run{t: t, opts: opts, body: body, backend: Backend(t, size, opts), running: make(map[int]*coll.Comm)}
 	ctx, cancel := context.WithTimeout(t.Context(), cmp.Or(opts.Timeout, time.Minute))
 	defer cancel()
 
-	r := &report{}
-	err := coll.Run(ctx, b, size, opts.Config, func(ctx context.Context, c *coll.Comm) error {
-		rank := &rankTB{TB: t, report: r, comm: c, ctx: ctx}
-		rank.mortal = slices.ContainsFunc(opts.Sim.Faults, func(f sim.Fault) bool {
-			return f.Rank == c.Rank() && (f.Kind == sim.DieBefore || f.Kind == sim.DieDuring)
-		})
-		if err := rank.run(body); err != nil {
-			return err
-		}
-		if !opts.AllowLeaks && !rank.Failed() && !rank.killed() {
-			r.noteLeaks(c)
-		}
-		return nil
-	})
-	if simulator, ok := b.(*sim.Backend); ok && err == nil {
-		for _, f := range simulator.UnusedFaults() {
-			r.add(noRank, failure, fmt.Sprintf("the injected fault never happened: %v", f))
-		}
+	result := make(chan error, 1)
+	go func() { result <- coll.Run(ctx, r.backend, size, opts.Config, r.rank) }()
+	finished, err := await(ctx, result)
+	if finished {
+		r.noteUnreported(err)
+		r.noteUnusedFaults()
+	} else {
+		r.abandon()
 	}
-	r.noteUnreported(err)
-	r.deliver(t)
-}
-
-// errStopped is how a rank leaves after Fatal or Skip. It has been reported already.
-var errStopped = errors.New("its test stopped")
-
-// noteUnreported adds the errors of a coll.Run that no rank's TB has seen.
-func (r *report) noteUnreported(err error) {
-	errs := []error{err}
-	if several, ok := err.(interface{ Unwrap() []error }); ok {
-		errs = several.Unwrap()
-	}
-	for _, err := range errs {
-		var e *coll.Error
-		switch {
-		case err == nil, errors.Is(err, errStopped), errors.Is(err, sim.ErrKilled):
-		case errors.As(err, &e) && e.Rank != noRank:
-			r.add(e.Rank, failure, "queued work failed, and nothing checked it: "+err.Error())
-		default:
-			r.add(noRank, failure, err.Error())
-		}
+	if r.report.deliver(t); !finished {
+		t.FailNow()
 	}
 }
 
-func (r *report) noteLeaks(own *coll.Comm) {
-	for _, leak := range own.Device().Resources() {
-		switch {
-		case leak.Comm == nil:
-			r.add(own.Rank(), failure, fmt.Sprintf("leaked the buffer of %d bytes allocated at %v; Free it", leak.Buffer.Len(), leak.Site))
-		case leak.Comm != own:
-			r.add(own.Rank(), failure, fmt.Sprintf("leaked the communicator made at %v; Close it", leak.Site))
-		}
+// grace is how long ranks may take to return after their context has ended.
+const grace = 5 * time.Second
+
+func await(ctx context.Context, result <-chan error) (finished bool, err error) {
+	select {
+	case err = <-result:
+		return true, err
+	case <-ctx.Done():
+	}
+	select {
+	case err = <-result:
+		return true, err
+	case <-time.After(grace):
+		return false, nil
 	}
 }

@@ -2,40 +2,38 @@ package colltest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path"
+	"regexp"
 	"runtime"
-	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
 
-	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
 )
 
 // rankTB is one rank's testing.TB. The test's own may be stopped only from its goroutine.
 type rankTB struct {
 	testing.TB
-	report *report
-	comm   *coll.Comm
-	ctx    context.Context
-	mortal bool // a fault may kill it
+	run  *run
+	comm *coll.Comm
+	ctx  context.Context
 
 	mu              sync.Mutex
 	failed, skipped bool
+	lostPeer        bool // so that its further failures are consequences
 	helpers         map[string]bool
 	cleanups        []func()
 }
 
-// run calls body and then the cleanups. It returns errStopped if one did not return.
-func (t *rankTB) run(body func(testing.TB, *coll.Comm)) error {
-	returned := t.call(func() { body(t, t.comm) })
+// runBody calls the body and then the cleanups. It returns errStopped if one did not return.
+func (t *rankTB) runBody() error {
+	returned := t.call(func() { t.run.body(t, t.comm) })
 	if !returned {
 		// Peers must not wait for a rank that has stopped, while its cleanups may wait for them.
-		_ = t.comm.Abort() // the rank's failure is reported already
+		abortAll(t.comm)
 	}
 	for cleanup := t.nextCleanup(); cleanup != nil; cleanup = t.nextCleanup() {
 		returned = t.call(cleanup) && returned
@@ -54,7 +52,7 @@ func (t *rankTB) call(f func()) (returned bool) {
 		defer func() {
 			switch value := recover(); {
 			case value != nil:
-				t.note(failure, fmt.Sprintf("panic: %v\n\n%s", value, debug.Stack()))
+				t.note(failure, fmt.Sprintf("panic: %v%s", value, panicStack()))
 			case !returned && !t.Failed() && !t.Skipped() && !t.killed():
 				t.note(failure, "its goroutine exited; did it call the outer test's Fatal or Skip?")
 			}
@@ -78,31 +76,66 @@ func (t *rankTB) nextCleanup() func() {
 	return f
 }
 
-// killed asks only where faults are injected: Err counts as noticing a failure, which Run then keeps quiet about.
-func (t *rankTB) killed() bool { return t.mortal && errors.Is(t.comm.Err(), sim.ErrKilled) }
+func (t *rankTB) killed() bool { return t.run.killed(t.comm.Rank()) }
 
 func (t *rankTB) note(kind entryKind, text string) {
+	text = strings.TrimSuffix(ownFrames.ReplaceAllString(text, ""), "\n")
 	if kind == failure && t.killed() {
 		kind, text = logLine, "(killed) "+text
 	}
 	t.mu.Lock()
 	t.failed, t.skipped = t.failed || kind == failure, t.skipped || kind == skip
+	if kind == failure && (t.lostPeer || lostPeer.MatchString(text)) {
+		kind, t.lostPeer = consequence, true
+	}
 	t.mu.Unlock()
-	t.report.add(t.comm.Rank(), kind, strings.TrimSuffix(text, "\n"))
+	t.run.report.add(t.comm.Rank(), kind, "", text)
+}
+
+// ownFrames is the lines below the body in a list of callers such as testify's.
+var ownFrames = regexp.MustCompile(`(?m)(\n[ \t]+.*/(colltest/rank\.go|runtime/asm_\w+\.s):\d+$)+`)
+
+// callers returns the stack down to the body or the cleanup, without its first skip frames.
+func callers(skip int) []runtime.Frame {
+	var (
+		pcs   [64]uintptr
+		stack []runtime.Frame
+	)
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(skip+2, pcs[:])])
+	for more := true; more; {
+		var frame runtime.Frame
+		if frame, more = frames.Next(); strings.Contains(frame.Function, "/colltest.(*rankTB).") {
+			break
+		}
+		stack = append(stack, frame)
+	}
+	return stack
+}
+
+// panicStack leaves out goroutine numbers and arguments, so that ranks which panic alike read alike.
+func panicStack() string {
+	var text strings.Builder
+	for _, frame := range callers(2) {
+		if !strings.HasPrefix(frame.Function, "runtime.") {
+			fmt.Fprintf(&text, "\n%s\n\t%s:%d", frame.Function, frame.File, frame.Line)
+		}
+	}
+	return text.String()
 }
 
 // noteAtCaller is note with the place of the first caller that is no helper. Only the
 // methods of testing.TB call it.
 func (t *rankTB) noteAtCaller(kind entryKind, text string) {
-	var pcs [32]uintptr
-	frames := runtime.CallersFrames(pcs[:runtime.Callers(3, pcs[:])])
-	frame, more := frames.Next()
+	stack := callers(2)
 	t.mu.Lock()
-	for more && t.helpers[frame.Function] {
-		frame, more = frames.Next()
+	for len(stack) > 1 && t.helpers[stack[0].Function] {
+		stack = stack[1:]
 	}
 	t.mu.Unlock()
-	t.note(kind, fmt.Sprintf("%s:%d: %s", path.Base(frame.File), frame.Line, text))
+	if len(stack) > 0 {
+		text = fmt.Sprintf("%s:%d: %s", path.Base(stack[0].File), stack[0].Line, text)
+	}
+	t.note(kind, text)
 }
 
 func (t *rankTB) Helper() {

@@ -1,11 +1,12 @@
 package colltest
 
 import (
+	"cmp"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"sort"
-	"strings"
 	"sync"
 	"testing"
 
@@ -20,6 +21,7 @@ type entryKind uint8
 const (
 	logLine entryKind = iota
 	failure
+	consequence // a failure of a rank that has lost a peer
 	skip
 )
 
@@ -29,84 +31,140 @@ const maxFailures = 10
 // report gathers what the ranks say. Ranks that say the same share an entry, so that
 // one mismatch among 1,000 ranks is printed once.
 type report struct {
-	mu      sync.Mutex
-	entries []*entry
-	byText  map[entryKey][]*entry
+	mu     sync.Mutex
+	byRank map[int][]*entry
+	byText map[entryKey][]*entry
+	sealed bool
 }
 
 type entryKey struct {
-	kind entryKind
-	text string
+	kind       entryKind
+	comm, text string // comm is set if the ranks may not be Run's
 }
 
 type entry struct {
-	kind  entryKind
-	text  string // as its lowest rank said it
-	first int    // that rank
-	ranks map[int]bool
+	entryKey             // with the text as its lowest rank said it
+	first    int         // that rank
+	places   map[int]int // in byRank, by rank
 }
 
-// addressee is the one part in which ranks' errors for one finding differ.
-var addressee = regexp.MustCompile(`(coll: \S+) on rank \d+:`)
+var (
+	// addressee is the one part in which ranks' errors for one finding differ.
+	addressee = regexp.MustCompile(`(coll: \S+) on rank \d+:`)
+	lostPeer  = regexp.MustCompile(addressee.String() + " " + backend.ErrRemote.Error() + ": ")
+)
 
-func (r *report) add(rank int, kind entryKind, text string) {
-	key := entryKey{kind, addressee.ReplaceAllString(text, "$1:")}
+func (r *report) add(rank int, kind entryKind, comm, text string) {
+	key := entryKey{kind, comm, addressee.ReplaceAllString(text, "$1:")}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.sealed {
+		return
+	}
+	if r.byText == nil {
+		r.byRank, r.byText = make(map[int][]*entry), make(map[entryKey][]*entry)
+	}
 	// A rank that repeats itself gets a further entry; it is in a prefix of them.
 	same := r.byText[key]
-	at := sort.Search(len(same), func(i int) bool { return !same[i].ranks[rank] })
+	at := sort.Search(len(same), func(i int) bool { _, in := same[i].places[rank]; return !in })
 	if at == len(same) {
-		if r.byText == nil {
-			r.byText = make(map[entryKey][]*entry)
-		}
-		same = append(same, &entry{kind: kind, text: text, first: rank, ranks: make(map[int]bool)})
-		r.byText[key], r.entries = same, append(r.entries, same[at])
+		same = append(same, &entry{entryKey: entryKey{kind, comm, text}, first: rank, places: make(map[int]int)})
+		r.byText[key] = same
 	}
 	e := same[at]
-	if e.ranks[rank] = true; rank < e.first {
+	if e.places[rank] = len(r.byRank[rank]); rank < e.first {
 		e.text, e.first = text, rank
 	}
+	r.byRank[rank] = append(r.byRank[rank], e)
 }
 
-func (e *entry) String() string {
-	if e.first == noRank {
-		return "colltest: " + e.text
-	}
-	return ranklist.Format(slices.Sorted(maps.Keys(e.ranks))) + ": " + e.text
-}
-
-// lostPeer reports whether the entry is about another rank's failure.
-func (e *entry) lostPeer() bool {
-	return e.kind == failure && strings.Contains(e.text, ": "+backend.ErrRemote.Error()+": ")
-}
-
-// deliver passes the entries on in the order that they came, but with lost peers after
-// their causes. It ends the test if a rank skipped.
-func (r *report) deliver(t testing.TB) {
-	t.Helper()
+// seal makes add do nothing from now on.
+func (r *report) seal() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	skipped := slices.IndexFunc(r.entries, func(e *entry) bool { return e.kind == skip })
-	failures, unprinted := 0, make(map[int]bool)
+	r.sealed = true
+}
+
+// clean reports whether nothing has failed or skipped.
+func (r *report) clean() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for key := range r.byText {
+		if key.kind != logLine {
+			return false
+		}
+	}
+	return true
+}
+
+func (e *entry) ranks() []int { return slices.Sorted(maps.Keys(e.places)) }
+
+func (e *entry) String() string {
+	switch {
+	case e.first == noRank:
+		return "colltest: " + e.text
+	case e.comm != "":
+		return fmt.Sprintf("%s of %q: %s", ranklist.Format(e.ranks()), e.comm, e.text)
+	}
+	return ranklist.Format(e.ranks()) + ": " + e.text
+}
+
+// ordered returns each entry after those that its ranks said before it, where they agree
+// on that, and otherwise by rank. Timing has no part in it, so reruns read alike.
+func (r *report) ordered() []*entry {
+	var (
+		all     []*entry
+		visited = make(map[*entry]bool)
+		visit   func(*entry)
+	)
+	visit = func(e *entry) {
+		if visited[e] {
+			return
+		}
+		visited[e] = true
+		for _, rank := range e.ranks() {
+			if at := e.places[rank]; at > 0 {
+				visit(r.byRank[rank][at-1])
+			}
+		}
+		all = append(all, e)
+	}
+	// As unsigned, noRank comes last.
+	for _, rank := range slices.SortedFunc(maps.Keys(r.byRank), func(a, b int) int { return cmp.Compare(uint(a), uint(b)) }) {
+		for _, e := range r.byRank[rank] {
+			visit(e)
+		}
+	}
+	return all
+}
+
+// deliver passes the entries on, with consequences after their causes. It ends the test
+// if a rank skipped.
+func (r *report) deliver(t testing.TB) {
+	t.Helper()
+	r.seal()
+	entries := r.ordered()
+	skipped := slices.IndexFunc(entries, func(e *entry) bool { return e.kind == skip })
+	failures, unprinted := 0, make(map[int]int)
 	for _, consequences := range []bool{false, true} {
-		for _, e := range r.entries {
+		for _, e := range entries {
 			switch {
-			case e.lostPeer() != consequences || e.kind == skip:
-			case e.kind == logLine, consequences && skipped >= 0:
+			case (e.kind == consequence) != consequences || e.kind == skip:
+			case e.kind == logLine:
 				t.Log(e)
-			case failures < maxFailures:
+			case consequences && skipped >= 0: // the skip took their peer
+			case failures < maxFailures || e.first == noRank:
 				failures++
 				t.Error(e)
 			default:
-				maps.Copy(unprinted, e.ranks)
+				maps.Copy(unprinted, e.places)
 			}
 		}
 	}
-	if delete(unprinted, noRank); len(unprinted) > 0 {
+	if len(unprinted) > 0 {
 		t.Errorf("colltest: %s had further failures", ranklist.Format(slices.Sorted(maps.Keys(unprinted))))
 	}
 	if skipped >= 0 {
-		t.Skip(r.entries[skipped])
+		t.Skip(entries[skipped])
 	}
 }

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/internal/ranklist"
@@ -18,6 +19,8 @@ type Absence struct {
 	Cause error
 	// Blames lists the ranks that it gave up on, if any.
 	Blames []int
+	// GaveUp means that its context ended.
+	GaveUp bool
 	// Root is the absence that this one follows from, if any.
 	Root *Absence
 }
@@ -44,6 +47,10 @@ func Lost(c *Call, a *Absence) *Finding {
 	case len(origin.Blames) > 0 && !slices.Contains(origin.Blames, c.Rank):
 		f.Ranks = origin.Blames
 		f.Hint = fmt.Sprintf("to go on without %s, Shrink with ShrinkAbort", ranklist.Format(f.Ranks))
+	case len(origin.Blames) > 0 && origin.GaveUp:
+		f.Hint = fmt.Sprintf("this rank came too late for rank %d: find out what held it up, or allow more time", origin.Rank)
+	case c.Kind == backend.Shrink:
+		f.Hint = fmt.Sprintf("call Shrink again, and exclude rank %d too", origin.Rank)
 	case origin.Clean:
 		f.Hint = fmt.Sprintf("rank %d left without making the matching call; look for an early return, or a loop that runs fewer times there", origin.Rank)
 	case origin.Cause == nil:
@@ -64,10 +71,14 @@ func progress(rank int, last *Call) string {
 
 // Stopped explains work that its own rank stopped. The reason completes "rank 3 ...".
 func Stopped(c *Call, reason string) *Finding {
-	return &Finding{Reason: reason, Error: backend.Error{
+	f := &Finding{Reason: reason, Error: backend.Error{
 		Class:  backend.ErrAborted,
 		Detail: fmt.Sprintf("%v was stopped: rank %d %s", c, c.Rank, Clip(reason)),
 	}}
+	if strings.HasPrefix(reason, "closed ") {
+		f.Hint = "Close does not wait for queued work, so Sync or Finalize first"
+	}
+	return f
 }
 
 // Revoked explains a call on a communicator that an earlier failure revoked.

@@ -9,13 +9,16 @@ import (
 
 // Deadlock explains a cycle of waits. If it needs the device-order rule, hardware may pass.
 func Deadlock(cycle []Wait, needsDeviceOrder bool) *Finding {
+	for i := range cycle {
+		cycle[(i+1)%len(cycle)].enterFrom(&cycle[i])
+	}
 	f := &Finding{Reason: "failed in a deadlock", Error: backend.Error{Class: backend.ErrDeadlock, Waits: publicWaits(cycle)}}
 	for _, w := range f.Waits {
 		f.Ranks = append(f.Ranks, w.Rank)
 	}
 	f.Ranks = ascending(f.Ranks)
 	f.Detail = "these calls wait for each other in a cycle"
-	lines := describeWaits(cycle)
+	lines := describeWaits(cycle, true)
 	if len(lines) > maxLines {
 		f.Detail += " of " + ranklist.Format(f.Ranks)
 	}
@@ -25,6 +28,20 @@ func Deadlock(cycle []Wait, needsDeviceOrder bool) *Finding {
 			"are queued on separate streams, and sim.Options.RelaxDeviceOrder allows that"
 	}
 	return f
+}
+
+// enterFrom lets a collective be represented by the rank through which the cycle enters it.
+func (w *Wait) enterFrom(previous *Wait) {
+	entered := make(map[int]bool)
+	for _, rank := range previous.For {
+		entered[previous.device(rank)] = true
+	}
+	if previous.Behind != 0 && previous.Comm != "" {
+		entered[previous.device(previous.Rank)] = true
+	}
+	if at := slices.IndexFunc(w.Arrived, func(c Call) bool { return entered[w.device(c.Rank)] }); at >= 0 {
+		w.Call = w.Arrived[at]
+	}
 }
 
 func deadlockRemedy(cycle []Wait) string {
@@ -42,6 +59,8 @@ func deadlockRemedy(cycle []Wait) string {
 		return "a rank must make every call that its peers wait for before it calls Finalize"
 	case some(func(w Wait) bool { return w.Kind == backend.WaitSignal }):
 		return "WaitSignal holds up all that follows it: give signals before waiting for any, and check their number"
+	case !some(func(w Wait) bool { return !w.Kind.Pairwise() || !w.Grouped }):
+		return "check each call's peer: every Send needs a Recv in the peer's group, and every Recv a Send"
 	case all(backend.Send):
 		return "a Send waits for its Recv, so put both in one group: Do(ctx, Send(...), Recv(...))"
 	case !some(func(w Wait) bool { return !w.Kind.Pairwise() }):

@@ -50,6 +50,18 @@ func TransferMismatch(send, recv Call) *Finding {
 	return f
 }
 
+// WindowFlags returns flags by their names.
+func WindowFlags(flags backend.WindowFlags) string {
+	var names []string
+	if flags&backend.WindowSymmetric != 0 {
+		names = append(names, "WindowSymmetric")
+	}
+	if flags&backend.WindowStrictOrdering != 0 {
+		names = append(names, "WindowStrictOrdering")
+	}
+	return cmp.Or(strings.Join(names, "|"), "0")
+}
+
 func elements(c *Call) string {
 	if c.Count == 0 {
 		return "0 elements"

@@ -58,7 +58,7 @@ func stalled(s Stall) *Finding {
 		}
 	}
 	f.Ranks = ascending(f.Ranks)
-	f.Detail += list(describeWaits(s.Waits), maxLines-1)
+	f.Detail += list(describeWaits(s.Waits, false), maxLines-1)
 	switch {
 	case len(s.Idle) > 0:
 		f.Detail += "\n" + describeIdle(s.Idle)
@@ -74,7 +74,11 @@ func describeIdle(idle []Idler) string {
 	for i := range idle {
 		ranks[i] = idle[i].Rank
 	}
-	return fmt.Sprintf("%s %s not made the matching call; %s", ranklist.Format(ranks), plural(len(ranks), "has", "have"), progress(idle[0].Rank, &idle[0].Last))
+	first := &idle[0]
+	if len(idle) == 1 && first.Last.Kind == 0 {
+		return fmt.Sprintf("rank %d has not made the matching call, and has finished no other of %q", first.Rank, first.Last.Comm)
+	}
+	return fmt.Sprintf("%s %s not made the matching call; %s", ranklist.Format(ranks), plural(len(ranks), "has", "have"), progress(first.Rank, &first.Last))
 }
 
 // NotQueued explains a launch that was refused because its context had ended.

@@ -20,6 +20,8 @@ type Wait struct {
 	FirstOneSided bool
 	// Behind says why a call that has not started must follow the next Wait of a list.
 	Behind Order
+	// Grouped means that its launch has other calls.
+	Grouped bool
 	// Delayed means that a straggler or Shuffle holds it back.
 	Delayed bool
 	// DeviceOf, if set, returns the device of a rank of its communicator.
@@ -53,16 +55,23 @@ func (w *Wait) ranks() []int {
 	return ranks
 }
 
+func (w *Wait) device(rank int) int {
+	if w.DeviceOf == nil {
+		return rank
+	}
+	return w.DeviceOf(rank)
+}
+
 // name returns ranks of the wait's communicator, with their devices if those have other
 // numbers: across communicators, only the device tells who is who.
 func (w *Wait) name(ranks []int) string {
 	text := ranklist.Format(ranks)
-	if w.DeviceOf == nil || !slices.ContainsFunc(ranks, func(rank int) bool { return w.DeviceOf(rank) != rank }) {
+	if !slices.ContainsFunc(ranks, func(rank int) bool { return w.device(rank) != rank }) {
 		return text
 	}
 	devices := make([]int, len(ranks))
 	for i, rank := range ranks {
-		devices[i] = w.DeviceOf(rank)
+		devices[i] = w.device(rank)
 	}
 	slices.Sort(devices)
 	return fmt.Sprintf("%s (%s)", text, strings.Replace(ranklist.Format(devices), "rank", "device", 1))
@@ -89,7 +98,10 @@ func (w *Wait) lines(next *Wait) []string {
 	if len(diffs) > 0 && diffs[0].Field == operation {
 		what = w.number()
 	}
-	line := fmt.Sprintf("%s %s in %s for %s", w.name(w.ranks()), plural(len(w.Arrived), "waits", "wait"), what, w.name(w.For))
+	line := fmt.Sprintf("%s %s in %s", w.name(w.ranks()), plural(len(w.Arrived), "waits", "wait"), what)
+	if !w.Kind.Pairwise() || w.FirstOneSided || w.device(w.Peer) != w.Peer { // else the call's name has said it
+		line += " for " + w.name(w.For)
+	}
 	switch {
 	case w.FirstOneSided:
 		return []string{line + ", as " + firstOneSidedRule}
@@ -138,12 +150,12 @@ func ascending(ranks []int) []int {
 	return slices.Compact(ranks)
 }
 
-func describeWaits(waits []Wait) []string {
+func describeWaits(waits []Wait, cyclic bool) []string {
 	var lines []string
 	for i := 0; i < len(waits); i++ {
 		var next *Wait
-		if i+1 < len(waits) {
-			next = &waits[i+1]
+		if cyclic || i+1 < len(waits) {
+			next = &waits[(i+1)%len(waits)]
 		}
 		lines = append(lines, waits[i].lines(next)...)
 		if n := likeFirst(waits[i:]); n >= minFolded {

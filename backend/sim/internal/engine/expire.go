@@ -69,11 +69,12 @@ func (e *Engine) stall(t *task, cause error) diagnose.Stall {
 	s := diagnose.Stall{Cause: cause}
 	seen := make(map[*task]bool)
 	for hops := 0; t != nil && !seen[t] && hops < maxHops; hops++ {
-		if len(t.after) > 0 && len(t.ops) > 0 {
-			s.Waits = append(s.Waits, t.queuedBehind(t.after[0].order))
-		}
+		queuedTask, order := t, diagnose.Order(0)
 		for seen[t] = true; len(t.after) > 0; {
-			t = t.after[0].task
+			t, order = t.after[0].task, max(order, t.after[0].order)
+		}
+		if order != 0 && len(queuedTask.ops) > 0 {
+			s.Waits = append(s.Waits, queuedTask.queuedBehind(order))
 		}
 		var next *task
 		for i := range t.ops {
@@ -112,7 +113,7 @@ func (c *comm) holdUp(ranks []int) (busy *task, idle []diagnose.Idler) {
 
 // wait describes an op that waits or runs.
 func (o *op) wait() diagnose.Wait {
-	w := diagnose.Wait{Call: o.snapshot(), Delayed: o.task.timer != nil}
+	w := diagnose.Wait{Call: o.snapshot(), Grouped: len(o.task.ops) > 1, Delayed: o.task.timer != nil}
 	if o.member != nil {
 		w.DeviceOf = o.member.comm.deviceOf
 	}

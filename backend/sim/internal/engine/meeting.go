@@ -128,7 +128,7 @@ func (mt *meeting) objection(g *guest) *diagnose.Finding {
 	}
 	if neighbour := mt.devices[g.device]; neighbour != nil {
 		ranks := []int{min(g.rank, neighbour.rank), max(g.rank, neighbour.rank)}
-		f := refusal(backend.ErrInvalidUsage, "%s share device %d", ranklist.Format(ranks), g.device.info.Ordinal)
+		f := refusal(backend.ErrInvalidUsage, "%s share device %d, in %v", ranklist.Format(ranks), g.device.info.Ordinal, &g.call)
 		f.Ranks, f.Hint = ranks, "each rank of a communicator needs a device of its own"
 		return f
 	}

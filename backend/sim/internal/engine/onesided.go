@@ -31,7 +31,7 @@ func (m *Member) RegisterWindow(ctx context.Context, req backend.WindowRequest) 
 	mem.history.MarkWritten(b.Offset, b.Offset+b.Size) // a peer's put may be queued after this rank's read
 	e.unlock()
 
-	c := &control{window: w, fields: []diagnose.Field{{Name: "flags", Value: fmt.Sprintf("%#x", uint32(req.Flags))}}}
+	c := &control{window: w, fields: []diagnose.Field{{Name: "flags", Value: diagnose.WindowFlags(req.Flags)}}}
 	if err := m.call(ctx, backend.RegisterWindow, req.Site, c); err != nil {
 		return nil, err
 	}

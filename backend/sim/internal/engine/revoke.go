@@ -45,7 +45,7 @@ func (e *Engine) fail(o *op, f *diagnose.Finding, root *diagnose.Absence) {
 	if errors.Is(f.Class, backend.ErrMismatch) || errors.Is(f.Class, backend.ErrDeadlock) {
 		why.Cause = o.err
 	} else if errors.Is(f.Class, backend.ErrAborted) {
-		why.Blames = f.Ranks
+		why.Blames, why.GaveUp = f.Ranks, true
 	}
 	e.revoke(o.member, o.err, why)
 }

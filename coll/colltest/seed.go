@@ -1,0 +1,57 @@
+package colltest
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+)
+
+// seeds holds the seed of each top-level test that is using one.
+var seeds = struct {
+	sync.Mutex
+	byTest map[string]*sharedSeed
+}{byTest: make(map[string]*sharedSeed)}
+
+type sharedSeed struct {
+	value uint64
+	users map[string]bool // by name
+}
+
+// Seed returns GOCCL_SEED, or else a number chosen at random, and logs how to repeat it.
+// It is the same for a test and its subtests while one of them uses it, and new for each
+// of go test's -count runs. Pass it to [sim.RandomFault].
+func Seed(t testing.TB) uint64 {
+	if rank, ok := t.(*rankTB); ok {
+		t = rank.TB
+	}
+	t.Helper()
+	seed := 1 + rand.Uint64N(1e9)
+	if text := setting("GOCCL_SEED"); text != "" {
+		var err error
+		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
+			t.Fatalf("colltest: GOCCL_SEED is %q, want a whole number", text)
+		}
+	}
+	test, _, _ := strings.Cut(t.Name(), "/")
+	seeds.Lock()
+	defer seeds.Unlock()
+	shared := seeds.byTest[test]
+	if shared == nil {
+		shared = &sharedSeed{value: seed, users: make(map[string]bool)}
+		seeds.byTest[test] = shared
+	}
+	if !shared.users[t.Name()] {
+		shared.users[t.Name()] = true
+		t.Logf("colltest: repeat this run with GOCCL_SEED=%d", shared.value)
+		t.Cleanup(func() {
+			seeds.Lock()
+			defer seeds.Unlock()
+			if delete(shared.users, t.Name()); len(shared.users) == 0 {
+				delete(seeds.byTest, test)
+			}
+		})
+	}
+	return shared.value
+}
