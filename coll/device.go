@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/callsite"
 )
 
 // DeviceInfo describes a device.
@@ -77,6 +78,17 @@ func (d *Device) Info() DeviceInfo {
 		return DeviceInfo{Ordinal: -1}
 	}
 	return d.info
+}
+
+// Sync is [Stream.Sync] for all streams made through the handle, closed ones included.
+// It leaves out the failures of a communicator that has already returned an error.
+//
+//go:noinline
+func (d *Device) Sync(ctx context.Context) error {
+	if p := firstProblem(checkContext(ctx), d.check()); p != nil {
+		return p.in("Device.Sync", noRank)
+	}
+	return d.device.Sync(ctx, callsite.Caller())
 }
 
 // Close closes the handle's communicators, streams and events and frees its buffers,

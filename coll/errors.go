@@ -2,7 +2,9 @@ package coll
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/goccl/goccl/backend"
 )
@@ -29,6 +31,15 @@ var (
 // Error is the type of this package's errors. Its fields give the call, the
 // ranks at fault and NCCL's result code.
 type Error = backend.Error
+
+// LostRanks returns the ranks whose loss caused err, ready for [Comm.Shrink], or nil if err
+// is no ErrRemote. Only a backend with FeatureDiagnosis promises to know them.
+func LostRanks(err error) []int {
+	if e, ok := errors.AsType[*Error](err); ok && e.Is(ErrRemote) {
+		return slices.Clone(e.Ranks)
+	}
+	return nil
+}
 
 // noRank stands for the rank in errors outside a communicator.
 const noRank = -1

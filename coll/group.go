@@ -28,12 +28,18 @@ type groupPart struct {
 
 // Add appends calls for c, to run on s. Errors are reported by the launch.
 func (g *Group) Add(c *Comm, s *Stream, calls ...Call) {
+	if g == nil {
+		return
+	}
 	g.parts = append(g.parts, groupPart{c, s, len(g.calls), len(g.calls) + len(calls)})
 	g.calls = append(g.calls, calls...)
 }
 
 // Reset empties the group and keeps its storage.
 func (g *Group) Reset() {
+	if g == nil {
+		return
+	}
 	clear(g.parts)
 	clear(g.calls)
 	g.parts, g.calls = g.parts[:0], g.calls[:0]
@@ -59,8 +65,8 @@ func (g *Group) Enqueue(ctx context.Context) error {
 // counts other calls as free; if there are only such, the error matches [errors.ErrUnsupported].
 func (g *Group) Estimate() (time.Duration, error) {
 	const name = "Group.Estimate"
-	if g == nil || len(g.parts) == 0 {
-		return 0, nil
+	if p := g.check(); p != nil || len(g.parts) == 0 {
+		return 0, p.in(name, noRank)
 	}
 	b := g.batches.take(len(g.calls), true, backend.Site{})
 	defer g.batches.put(b)
@@ -78,7 +84,7 @@ func (g *Group) Estimate() (time.Duration, error) {
 }
 
 func (g *Group) launch(ctx context.Context, name string, wait bool, site backend.Site) error {
-	if p := checkContext(ctx); p != nil || g == nil || len(g.parts) == 0 {
+	if p := firstProblem(checkContext(ctx), g.check()); p != nil || len(g.parts) == 0 {
 		return p.in(name, noRank)
 	}
 	b := g.batches.take(len(g.calls), wait, site)
@@ -87,6 +93,13 @@ func (g *Group) launch(ctx context.Context, name string, wait bool, site backend
 		return err
 	}
 	return b.submit(ctx, g.parts[0].comm.device.provider.Backend)
+}
+
+func (g *Group) check() *problem {
+	if g == nil {
+		return badArgument("the group is nil")
+	}
+	return nil
 }
 
 func (g *Group) fill(b *batch, name string) error {

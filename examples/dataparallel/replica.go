@@ -47,7 +47,7 @@ func newReplica(ctx context.Context, c *coll.Comm, steps int) (*replica, error) 
 // close waits for both streams first, since Free refuses a buffer that is in use.
 func (r *replica) close(ctx context.Context) error {
 	return errors.Join(
-		r.network.Sync(ctx), r.compute.Sync(ctx), r.network.Close(), r.event.Close(),
+		r.comm.Device().Sync(ctx), r.network.Close(), r.event.Close(),
 		r.params.Free(), r.grads.Free(), r.acts.Free(), r.target.Free(), r.delta.Free(), r.losses.Free(),
 	)
 }

@@ -87,7 +87,7 @@ func TestWatchdogEndsABlockedCall(t *testing.T) {
 				return
 			}
 			time.Sleep(2 * time.Second)
-			assert.Equal(t, []int{0}, lostRanks(c.Do(t.Context(), coll.AllReduce(value, value, coll.Sum))))
+			assert.Equal(t, []int{0}, coll.LostRanks(c.Do(t.Context(), coll.AllReduce(value, value, coll.Sum))))
 		})
 	})
 }
@@ -96,7 +96,7 @@ func TestSurvivorsShrinkAndSum(t *testing.T) {
 	colltest.Run(t, 4, dies(1, 1), func(t testing.TB, c *coll.Comm) {
 		sum := []int32{0}
 		call := coll.AllReduce(coll.Host([]int32{int32(c.Rank() + 1)}), coll.Host(sum), coll.Sum)
-		lost := lostRanks(c.Do(t.Context(), call))
+		lost := coll.LostRanks(c.Do(t.Context(), call))
 		if c.Rank() == 1 {
 			return
 		}

@@ -40,7 +40,7 @@ func (w *worker) train(ctx context.Context) (err error) {
 			w.events = append(w.events, fmt.Sprintf("aborted after %d steps", w.step))
 			return nil
 		}
-		if lost := lostRanks(err); lost != nil {
+		if lost := coll.LostRanks(err); lost != nil {
 			err = w.shrink(ctx, lost)
 		}
 		if err != nil {
@@ -74,14 +74,6 @@ func (w *worker) trainStep(ctx context.Context) error {
 // watch aborts c unless the timer is stopped in time. Abort is safe from any goroutine.
 func watch(c *coll.Comm, patience time.Duration) *time.Timer {
 	return time.AfterFunc(patience, func() { _ = c.Abort() }) // c's next call reports it
-}
-
-// lostRanks returns the peers whose loss caused err, or nil.
-func lostRanks(err error) []int {
-	if e, ok := errors.AsType[*coll.Error](err); ok && errors.Is(e, coll.ErrRemote) {
-		return e.Ranks
-	}
-	return nil
 }
 
 func (w *worker) shrink(ctx context.Context, lost []int) error {
