@@ -93,7 +93,7 @@ func (t *rankTB) note(kind entryKind, text string) {
 }
 
 // ownFrames is the lines below the body in a list of callers such as testify's.
-var ownFrames = regexp.MustCompile(`(?m)(\n[ \t]+.*/(colltest/rank\.go|runtime/asm_\w+\.s):\d+$)+`)
+var ownFrames = regexp.MustCompile(`(?m)(\n[ \t]+(.*/)?(colltest/rank\.go|runtime/asm_\w+\.s):\d+$)+`)
 
 // callers returns the stack down to the body or the cleanup, without its first skip frames.
 func callers(skip int) []runtime.Frame {
