@@ -23,16 +23,23 @@ type user struct {
 	op     int
 }
 
+func (u user) host(b *backend.Buffer) []byte {
+	if b.Host != nil {
+		u.task.ops[u.op].onHost = true
+	}
+	return b.Host
+}
+
 func (u user) read(b *backend.Buffer) []byte {
 	if b.Memory == nil {
-		return b.Host
+		return u.host(b)
 	}
 	return u.use(b, false)
 }
 
 func (u user) write(b *backend.Buffer) []byte {
 	if b.Memory == nil {
-		return b.Host
+		return u.host(b)
 	}
 	return u.use(b, true)
 }

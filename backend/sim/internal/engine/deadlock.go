@@ -12,6 +12,23 @@ import (
 
 // suspect notes that a cycle may have formed through one of d's tasks.
 func (e *Engine) suspect(d *device) {
+	d.whollySuspect = true
+	e.listSuspect(d)
+}
+
+// suspectOrders is suspect for a change at the head of t's launch orders. Only such a head
+// is waited for by other ranks, and only the search from it can find something new; so the
+// cost of running a long queue stays linear.
+func (e *Engine) suspectOrders(t *task) {
+	if t.launches {
+		for _, q := range t.queues {
+			q.suspect = true
+		}
+		e.listSuspect(t.device)
+	}
+}
+
+func (e *Engine) listSuspect(d *device) {
 	if d.suspect {
 		return
 	}
@@ -27,16 +44,27 @@ func (e *Engine) findDeadlocks() {
 	s.begin(true, false)
 	found := false
 	for _, d := range e.suspects {
-		d.suspect = false
+		if !found && (d.oldest != nil || d.attending != nil) && slices.ContainsFunc(d.members, (*Member).awaited) {
+			found = s.task(d.order.first) != nil || slices.ContainsFunc(d.members, func(m *Member) bool {
+				return (d.whollySuspect || m.chain.suspect) && s.member(m) != nil
+			})
+		}
+		d.suspect, d.whollySuspect = false, false
 		for _, m := range d.members {
-			found = found || (d.oldest != nil || d.attending != nil) && m.awaited() && s.member(m) != nil
+			m.chain.suspect = false
 		}
 	}
 	clear(e.suspects)
 	if e.suspects = e.suspects[:0]; found {
 		e.failDeadlocked()
 	}
+	if cap(s.path) > maxKeptPath {
+		s.path = nil
+	}
 }
+
+// maxKeptPath bounds what a search keeps after it has walked a long queue.
+const maxKeptPath = 4096
 
 // awaited reports whether anything may wait for m's device through m. If not for any
 // member, no cycle passes through the device.

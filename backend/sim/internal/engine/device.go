@@ -29,6 +29,7 @@ type device struct {
 	oldest, newest *task // the tasks that have not retired
 	building       *task // its share of the launch being admitted
 	suspect        bool  // it is in Engine.suspects
+	whollySuspect  bool  // and so is each of its launch orders
 	launches       int   // that communicate; counted only for faults
 	random         *rand.Rand
 	exportsEvents  bool   // another device has waited for one of its events
@@ -94,6 +95,7 @@ func (h *Handle) Close() error {
 		} else {
 			call := o.snapshot()
 			e.settle(o, diagnose.Stopped(&call, "closed its device").For(&call))
+			e.forgetOtherDevices(o.task)
 		}
 	}
 	if d.handles--; d.handles == 0 {
@@ -103,6 +105,16 @@ func (h *Handle) Close() error {
 		}
 	}
 	return nil
+}
+
+// forgetOtherDevices ends a task's wait for another device's event, so that no Sync on a
+// closed device waits for a peer.
+func (e *Engine) forgetOtherDevices(t *task) {
+	if at := slices.IndexFunc(t.after, func(earlier edge) bool { return earlier.task.device != t.device }); at >= 0 {
+		record := t.after[at].task
+		record.before = slices.DeleteFunc(record.before, func(later *task) bool { return later == t })
+		e.unblock(t, record)
+	}
 }
 
 // unsettled returns the device's unsettled ops that pass a test, oldest first.
@@ -116,16 +128,6 @@ func (d *device) unsettled(keep func(*op) bool) []*op {
 		}
 	}
 	return ops
-}
-
-// head returns the oldest task in one of the device's queues, or nil.
-func (d *device) head(q *queue) *task {
-	for t := d.oldest; t != nil && q.last != nil; t = t.newer {
-		if slices.Contains(t.queues, q) {
-			return t
-		}
-	}
-	return nil
 }
 
 // rank returns the device's rank in its oldest open communicator, or -1, for errors.

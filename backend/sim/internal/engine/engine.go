@@ -116,7 +116,7 @@ func (e *Engine) unlockAndTake() jobQueue {
 	e.emit(records)
 	for released != nil {
 		t := released
-		released = t.nextToWake
+		released, t.nextToWake = t.nextToWake, nil
 		t.signal()
 	}
 	return ready

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
@@ -24,16 +25,54 @@ func (e *Engine) expire(first *task, cause error) {
 			}
 			e.expireTogether(t, f, cause)
 		} else if !t.started { // a copy that has begun is soon over
-			call := t.snapshot()
-			t.failure = failure{err: diagnose.Abandoned(stall).For(&call)}
-			for i := range t.ops {
-				if o := &t.ops[i]; o.state != settled {
-					e.settle(o, t.failure.err)
-				}
-			}
-			e.abandon(t)
+			e.stopWaiting(t, diagnose.Abandoned(stall))
+			e.stopWaitingTogether(t.blocker(), cause)
 		}
 	}
+}
+
+// stopWaiting fails a Sync or a Copy before its turn. The work before it goes on.
+func (e *Engine) stopWaiting(t *task, f *diagnose.Finding) {
+	call := t.snapshot()
+	t.failure = failure{err: f.For(&call)}
+	for i := range t.ops {
+		if o := &t.ops[i]; o.state != settled {
+			e.settle(o, t.failure.err)
+		}
+	}
+	e.abandon(t)
+}
+
+// maxOwnStalls is the most ranks of a collective that each get an explanation of their own,
+// which takes time in proportion to their number.
+const maxOwnStalls = 64
+
+// stopWaitingTogether gives one explanation to all Syncs and Copies that wait behind a large
+// collective, and whose contexts have ended too.
+func (e *Engine) stopWaitingTogether(blocker *task, cause error) {
+	at := slices.IndexFunc(blocker.ops, func(o op) bool { return o.state == waiting && o.call.Round() != nil })
+	if at < 0 || blocker.ops[at].member.Size() <= maxOwnStalls {
+		return
+	}
+	f := diagnose.Abandoned(e.stall(blocker, cause))
+	for _, c := range blocker.ops[at].call.Round().Calls {
+		if c == nil {
+			continue
+		}
+		for t := c.Owner.task.newer; t != nil; t = t.newer {
+			if t.ctx != nil && !t.launches && errors.Is(t.ctx.Err(), cause) && t.blocker() == c.Owner.task {
+				e.stopWaiting(t, f)
+			}
+		}
+	}
+}
+
+// blocker returns a task that t is behind and that is behind none, or else t.
+func (t *task) blocker() *task {
+	for len(t.after) > 0 {
+		t = t.after[0].task
+	}
+	return t
 }
 
 // expireTogether gives f to the ranks that wait in t's collective and whose contexts have
@@ -95,9 +134,9 @@ func (e *Engine) stall(t *task, cause error) diagnose.Stall {
 func (c *comm) holdUp(ranks []int) (busy *task, idle []diagnose.Idler) {
 	for _, rank := range ranks {
 		m := c.members[rank]
-		head := m.device.head(&m.device.order)
+		head := m.device.order.first
 		if head == nil {
-			head = m.device.head(m.chain)
+			head = m.chain.first
 		}
 		if head == nil {
 			idle = append(idle, diagnose.Idler{Rank: rank, Last: m.lastCall()})

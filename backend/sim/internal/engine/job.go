@@ -199,7 +199,7 @@ func (q *jobQueue) append(o jobQueue) {
 
 func (q *jobQueue) pop() *job {
 	j := q.head
-	if q.head = j.next; q.head == nil {
+	if q.head, j.next = j.next, nil; q.head == nil {
 		q.tail = nil
 	}
 	return j

@@ -19,7 +19,8 @@ type comm struct {
 	table    *match.Table[*op]
 	layout   *plan.Layout
 	scratch  fused.Scratch
-	children int // rounds of making them; it names them
+	outputs  []hostRange // keepApart's
+	children int         // rounds of making them; it names them
 
 	oneSidedUsers int     // members that have issued a one-sided call
 	gated         []*op   // wait for the rest of them

@@ -26,6 +26,7 @@ type op struct {
 	state    opState
 	listType dtype.Type // of AllToAllV
 	gated    bool       // it waits for every rank's first one-sided call
+	onHost   bool       // it has a buffer in Go memory
 	job      *job
 	err      *backend.Error // its own reason to fail at its member's eviction
 	buffers  plan.Buffers

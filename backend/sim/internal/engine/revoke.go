@@ -42,7 +42,7 @@ func (e *Engine) fail(o *op, f *diagnose.Finding, root *diagnose.Absence) {
 		o.err = f.For(&call)
 	}
 	why := diagnose.Absence{Reason: f.Reason, Root: root}
-	if errors.Is(f.Class, backend.ErrMismatch) || errors.Is(f.Class, backend.ErrDeadlock) {
+	if errors.Is(f.Class, backend.ErrMismatch) || errors.Is(f.Class, backend.ErrDeadlock) || errors.Is(f.Class, backend.ErrRace) {
 		why.Cause = o.err
 	} else if errors.Is(f.Class, backend.ErrAborted) {
 		why.Blames, why.GaveUp = f.Ranks, true
@@ -60,9 +60,10 @@ func (e *Engine) failAll(calls []*match.Call[*op], f *diagnose.Finding) {
 
 // lose fails an op that needs an absent member.
 func (e *Engine) lose(o *op, absent *Member) {
-	o.state = waiting
-	call := o.snapshot()
-	e.fail(o, diagnose.Lost(&call, absent.absence), absent.absence.Origin())
+	if o.state = waiting; o.member.absence == nil {
+		call := o.snapshot()
+		e.fail(o, diagnose.Lost(&call, absent.absence), absent.absence.Origin())
+	}
 }
 
 func (e *Engine) mismatch(calls []*match.Call[*op]) {

@@ -50,7 +50,7 @@ func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 		e.runControl(c, header.Kind, calls)
 		return
 	}
-	if header.Kind == backend.AllToAllV && !e.agreeOnPairs(calls) {
+	if header.Kind == backend.AllToAllV && !e.agreeOnPairs(calls) || !e.keepApart(c, calls) {
 		return
 	}
 	j := e.newJob(firstCall(calls).Owner.task.device)

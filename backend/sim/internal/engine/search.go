@@ -122,9 +122,9 @@ func (o *op) mark() *mark {
 // member follows what a member's next call must wait for.
 func (s *search) member(m *Member) *diagnose.Finding {
 	d := m.device
-	f := s.task(d.head(m.chain))
+	f := s.task(m.chain.first)
 	if f == nil && s.deviceOrder {
-		f = s.task(d.head(&d.order))
+		f = s.task(d.order.first)
 	}
 	if g := d.attending; f == nil && g != nil && m.chain.last == nil && (s.deviceOrder || g.parent == m) {
 		f = s.shrink(g)
@@ -136,7 +136,7 @@ func (s *search) member(m *Member) *diagnose.Finding {
 // waits only for the one-sided calls before it.
 func (s *search) signaller(m *Member, to int) *diagnose.Finding {
 	var current *op
-	for i, t := 0, m.device.head(m.chain); t != nil && t.started && i < len(t.ops); i++ {
+	for i, t := 0, m.chain.first; t != nil && t.started && i < len(t.ops); i++ {
 		o := &t.ops[i]
 		if o.member != m || o.state == settled || !o.call.Kind.OneSided() {
 			continue

@@ -26,7 +26,7 @@ type Stream struct {
 }
 
 // maxIdleTasks bounds what a stream keeps after a burst of work.
-const maxIdleTasks = 256
+const maxIdleTasks = 64
 
 // failure is an error of queued work, and the member whose call it was, if any.
 type failure struct {

@@ -14,8 +14,9 @@ import (
 
 // queue is an order of tasks on one device: a stream, or a launch order.
 type queue struct {
-	last  *task        // nil when all have retired
-	clock memory.Clock // what the next task will be ordered after
+	first, last *task        // that have not retired
+	clock       memory.Clock // what the next task will be ordered after
+	suspect     bool         // a cycle may have formed through first
 }
 
 const (
@@ -64,6 +65,7 @@ type taskState struct {
 
 	unsettled int
 	started   bool
+	launches  bool // it is in a launch order
 	failure   failure
 
 	recording *recording // is reached when it retires
@@ -115,6 +117,7 @@ func (t *task) join(q *queue, order diagnose.Order) {
 		return
 	}
 	t.queues = append(t.queues, q)
+	t.launches = t.launches || order == commOrder
 	t.follow(q.last, order)
 	if order != deviceOrder {
 		t.clock.Join(q.clock)
@@ -143,7 +146,11 @@ func (e *Engine) commit(t *task) {
 			e.noteOneSided(o.member)
 		}
 	}
+	leads := false
 	for _, q := range t.queues {
+		if q.first == nil {
+			q.first, leads = t, true
+		}
 		if q.last = t; q != &d.order {
 			q.clock.Set(t.clock)
 		}
@@ -163,10 +170,13 @@ func (e *Engine) commit(t *task) {
 	if e.logCalls(t); t.waited {
 		t.spins, t.yields = e.patience()
 	}
-	if len(t.after) == 0 {
+	switch {
+	case len(t.after) == 0:
 		e.startable.push(t)
-	} else {
+	case t.waited:
 		e.suspect(d)
+	case leads:
+		e.suspectOrders(t)
 	}
 }
 
@@ -186,7 +196,7 @@ func (e *Engine) start(t *task) {
 	if t.unsettled--; t.unsettled == 0 {
 		e.retire(t)
 	} else {
-		e.suspect(t.device)
+		e.suspectOrders(t)
 	}
 }
 
@@ -197,6 +207,7 @@ func (e *Engine) settle(o *op, err error) {
 		t.failure = failure{err, o.member}
 	}
 	if o.finish(err); o.call.Kind.OneSided() && err == nil {
+		e.suspectOrders(t) // a WaitSignal that needs more now waits for all of t
 		e.continueOneSided(o)
 	}
 	switch t.unsettled--; {
@@ -215,13 +226,11 @@ func (e *Engine) retire(t *task) {
 		e.settings.Trace.End(t.span, t.failure.err)
 	}
 	for _, later := range t.before {
-		later.after = slices.DeleteFunc(later.after, func(earlier edge) bool { return earlier.task == t })
-		if len(later.after) == 0 {
-			e.startable.push(later)
-		}
+		e.unblock(later, t)
 	}
+	clear(t.before) // or an idle task would keep all that came after it alive
 	if t.device.oldest != nil {
-		e.suspect(t.device)
+		e.suspectOrders(t)
 	}
 	if t.observes {
 		t.clock.Observe()
@@ -239,10 +248,19 @@ func (e *Engine) retire(t *task) {
 	}
 }
 
+// unblock ends t's wait for an earlier task.
+func (e *Engine) unblock(t, earlier *task) {
+	if t.after = slices.DeleteFunc(t.after, func(e edge) bool { return e.task == earlier }); len(t.after) == 0 {
+		e.startable.push(t)
+	}
+}
+
 func (t *task) unlink() {
 	for _, q := range t.queues {
 		if q.last == t {
-			q.last = nil
+			q.first, q.last = nil, nil
+		} else { // before is in the order of commits
+			q.first = t.before[slices.IndexFunc(t.before, func(later *task) bool { return slices.Contains(later.queues, q) })]
 		}
 	}
 	if t.older != nil {
@@ -309,7 +327,7 @@ func (q *taskQueue) push(t *task) {
 
 func (q *taskQueue) pop() *task {
 	t := q.head
-	if q.head = t.nextToStart; q.head == nil {
+	if q.head, t.nextToStart = t.nextToStart, nil; q.head == nil {
 		q.tail = nil
 	}
 	return t

@@ -7,6 +7,8 @@ type Timeline struct {
 	Name   string
 	issued uint64
 	seen   uint64 // the host has waited for the work up to this number
+	// bulky is the histories with a long log of this timeline, to drop once all is seen.
+	bulky []*History
 }
 
 // Moment is one piece of work on a timeline.
@@ -30,8 +32,13 @@ type Clock []Moment
 
 // Join orders c after all that o is ordered after.
 func (c *Clock) Join(o Clock) {
+	fresh := len(*c) == 0
 	for _, m := range o {
-		c.Add(m)
+		if !fresh {
+			c.Add(m)
+		} else if !m.seen() {
+			*c = append(*c, m)
+		}
 	}
 }
 
@@ -55,7 +62,13 @@ func (c *Clock) Set(o Clock) { *c = append((*c)[:0], o...) }
 // Observe records that the host has waited for all that c is ordered after.
 func (c Clock) Observe() {
 	for _, m := range c {
-		m.line.seen = max(m.line.seen, m.number)
+		line := m.line
+		if line.seen = max(line.seen, m.number); line.bulky != nil && line.seen == line.issued {
+			for _, h := range line.bulky {
+				h.dropLog(line)
+			}
+			line.bulky = nil
+		}
 	}
 }
 

@@ -36,7 +36,12 @@ type log struct {
 	line      *Timeline
 	entries   []entry
 	compactAt int
+	reach     extent // covers the entries
+	bulky     bool   // its timeline knows of it
 }
+
+// maxKeptEntries bounds what a log keeps after a burst of launches.
+const maxKeptEntries = 128
 
 type entry struct {
 	Access
@@ -50,6 +55,9 @@ type extent struct{ from, to int }
 func (h *History) Conflict(a *Access, after Clock) (backend.Access, bool) {
 	for i := range h.logs {
 		l := &h.logs[i]
+		if a.To <= l.reach.from || l.reach.to <= a.From {
+			continue
+		}
 		horizon := after.horizon(l.line)
 		for j := len(l.entries) - 1; j >= 0 && l.entries[j].number > horizon; j-- {
 			if e := &l.entries[j]; (e.Write || a.Write) && e.From < a.To && a.From < e.To {
@@ -66,10 +74,22 @@ func (h *History) Record(a *Access, at Moment) {
 		h.MarkWritten(a.From, a.To)
 	}
 	l := h.logOf(at.line)
+	if len(l.entries) == 0 {
+		l.reach = extent{a.From, a.To}
+	}
+	l.reach = extent{min(l.reach.from, a.From), max(l.reach.to, a.To)}
 	l.entries = append(l.entries, entry{*a, at.number})
 	if len(l.entries) > l.compactAt {
 		l.compact()
 	}
+	// One large group keeps its room, so that repeating it allocates nothing.
+	if !l.bulky && len(l.entries) > maxKeptEntries && l.entries[0].number != at.number {
+		l.bulky, l.line.bulky = true, append(l.line.bulky, h)
+	}
+}
+
+func (h *History) dropLog(line *Timeline) {
+	h.logs = slices.DeleteFunc(h.logs, func(l log) bool { return l.line == line })
 }
 
 // logOf returns a timeline's log, reusing one that holds nothing unseen.
@@ -83,7 +103,7 @@ func (h *History) logOf(line *Timeline) *log {
 		if l.line == line {
 			return l
 		}
-		if len(l.entries) == 0 {
+		if len(l.entries) == 0 && !l.bulky {
 			found = l
 		}
 	}
