@@ -1,0 +1,225 @@
+// Package capi is NCCL's C contract on top of package coll: handles, groups per thread,
+// nonblocking communicators, configs and result codes.
+//
+// It has no cgo. The C functions are in [Sources]; whoever compiles them passes each call
+// to [Library.Call]. What addresses and streams are is left to a [Platform].
+package capi
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// Sources holds csrc/entry.c, which defines the C functions, and its headers.
+//
+//go:embed csrc
+var Sources embed.FS
+
+// Thread identifies an OS thread. No two threads ever have the same.
+type Thread uint64
+
+// A Platform is the device runtime that the library's callers use.
+type Platform interface {
+	// Device returns the device with an ordinal, and Current the one that a thread is bound to.
+	Device(ordinal int) (*coll.Device, error)
+	Current(t Thread) (*coll.Device, error)
+	// Buffer returns size bytes at an address, for use on d. Size is above 0.
+	Buffer(d *coll.Device, address uintptr, size int) (coll.Buffer, error)
+	// Stream returns one of d's streams. A nil stream makes the call's group return only
+	// when it is done, and lets it use Host buffers.
+	Stream(d *coll.Device, handle uintptr) (*coll.Stream, error)
+	// Alloc and Free serve ncclMemAlloc and ncclMemFree.
+	Alloc(d *coll.Device, size int) (uintptr, error)
+	Free(address uintptr) error
+}
+
+// Hooks lets the owner of a Library watch it and change its timing. Any may be nil.
+type Hooks struct {
+	// Use is told of each communicator that a function is given. Its error fails the call.
+	Use func(t Thread, function string, c *Comm) error
+	// Failed is told of each error, also of those that arise after their call has returned.
+	Failed func(function string, err error)
+	// Background must run job on another goroutine. The communicators are in progress until it ends.
+	Background func(comms []*Comm, job func())
+	// Launch must call launch, which queues the work, unless ctx ends first.
+	Launch func(ctx context.Context, work []Work, launch func() error) error
+}
+
+// Options describes a Library.
+type Options struct {
+	Backend  coll.Backend
+	Platform Platform
+	// Version is what ncclGetVersion gives. It decides which config fields are read.
+	Version backend.Version
+	// Float8 holds the types that the numbers 10 and 11 stand for; zero if there are none.
+	Float8 [2]dtype.Type
+	Hooks  Hooks
+}
+
+// Library is the state of one loaded library. It is safe for concurrent use.
+type Library struct {
+	opts Options
+
+	mu        sync.Mutex
+	comms     map[uintptr]*Comm
+	groups    map[Thread]*group // the open ones
+	params    map[uintptr]string
+	lastError []byte
+}
+
+// maxErrorText is the room for ncclGetLastError's text, with its NUL.
+const maxErrorText = 16 << 10
+
+// New returns a library with no communicator.
+func New(opts Options) *Library {
+	return &Library{
+		opts: opts, lastError: permanentBytes(maxErrorText),
+		comms: make(map[uintptr]*Comm), groups: make(map[Thread]*group), params: make(map[uintptr]string),
+	}
+}
+
+// Open returns the numbers of communicators and of groups that have not been ended.
+func (l *Library) Open() (comms, groups int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.comms), len(l.groups)
+}
+
+// request is one call of a C function.
+type request struct {
+	*Library
+	Args
+	thread   Thread
+	function string
+}
+
+var functions = map[string]func(request) error{
+	"ncclGetVersion": request.getVersion, "ncclGetUniqueId": request.getUniqueID,
+	"ncclMemAlloc": request.memAlloc, "ncclMemFree": request.memFree,
+
+	"ncclGroupStart": request.groupStart, "ncclGroupEnd": request.groupEnd, "ncclGroupSimulateEnd": request.groupSimulateEnd,
+
+	"ncclCommInitRank": request.initRank, "ncclCommInitRankConfig": request.initRankConfig,
+	"ncclCommInitRankScalable": request.initRankScalable, "ncclCommInitAll": request.initAll,
+	"ncclCommSplit": request.split, "ncclCommShrink": request.shrink,
+	"ncclCommGetUniqueId": request.getGrowID, "ncclCommGrow": request.grow,
+
+	"ncclCommFinalize": request.finalize, "ncclCommDestroy": request.destroy, "ncclCommAbort": request.abort,
+	"ncclCommRevoke": request.revoke, "ncclCommSuspend": request.suspend, "ncclCommResume": request.resume,
+
+	"ncclCommGetAsyncError": request.getAsyncError, "ncclCommMemStats": request.memStats,
+	"ncclCommCount": query((*Comm).Size), "ncclCommUserRank": query((*Comm).Rank), "ncclCommCuDevice": query((*Comm).Ordinal),
+
+	"ncclCommRegister": request.register, "ncclCommDeregister": request.deregister,
+	"ncclCommWindowRegister": request.windowRegister, "ncclCommWindowDeregister": request.windowDeregister,
+	"ncclWinGetUserPtr": request.windowAddress,
+
+	"ncclRedOpCreatePreMulSum": request.createPreMulSum, "ncclRedOpDestroy": request.destroyOp,
+
+	"ncclAllReduce": request.allReduce, "ncclAllReduceWithBias": request.allReduceWithBias,
+	"ncclReduce": request.reduce, "ncclReduceScatter": request.reduceScatter,
+	"ncclBroadcast": request.broadcast, "ncclBcast": request.bcast, "ncclAllGather": request.allGather,
+	"ncclGather": request.gather, "ncclScatter": request.scatter,
+	"ncclAlltoAll": request.allToAll, "ncclAllToAll": request.allToAll,
+	"ncclAlltoAllv": request.allToAllV, "ncclAllToAllv": request.allToAllV,
+	"ncclSend": request.send, "ncclRecv": request.recv,
+	"ncclPutSignal": request.putSignal, "ncclSignal": request.signal, "ncclWaitSignal": request.waitSignal,
+
+	"ncclParamBind": request.paramBind, "ncclParamGet": request.paramBytes, "ncclParamGetStr": request.paramString,
+	"ncclParamGetI8": paramAs[int8], "ncclParamGetI16": paramAs[int16], "ncclParamGetI32": paramAs[int32], "ncclParamGetI64": paramAs[int64],
+	"ncclParamGetU8": paramAs[uint8], "ncclParamGetU16": paramAs[uint16], "ncclParamGetU32": paramAs[uint32], "ncclParamGetU64": paramAs[uint64],
+	"ncclParamGetParameter": request.paramText, "ncclParamGetAllParameterKeys": request.paramKeys,
+	"ncclParamDumpAll": request.paramDump, "ncclResetDebugInit": request.resetDebug,
+}
+
+// Call runs a function of entry.c for a thread, and returns what the function does:
+// a result code or the address of a string. It keeps no reference to args.
+func (l *Library) Call(t Thread, function string, args Args) uintptr {
+	switch function {
+	case "ncclGetErrorString":
+		return permanentString(resultText(backend.Result(args.Int(0)), l.opts.Version))
+	case "ncclGetLastError":
+		return addressOf(l.lastError)
+	}
+	err := fail(backend.InternalError, "no such function")
+	if run := functions[function]; run != nil {
+		err = run(request{l, args, t, function})
+	}
+	l.note(function, err)
+	return uintptr(ResultOf(err))
+}
+
+// note makes err the last error, unless it is none.
+func (l *Library) note(function string, err error) {
+	if err == nil || errors.Is(err, errInProgress) {
+		return
+	}
+	l.mu.Lock()
+	l.lastError[copy(l.lastError[:maxErrorText-1], function+": "+err.Error())] = 0
+	l.mu.Unlock()
+	if failed := l.opts.Hooks.Failed; failed != nil {
+		failed(function, err)
+	}
+}
+
+func (r request) getVersion() error { return Store(r.Args[0], int32(r.opts.Version)) }
+
+func (r request) getUniqueID() error {
+	if r.Args[0] == 0 {
+		return errNull
+	}
+	id, err := coll.NewID(r.opts.Backend)
+	if err != nil {
+		return err
+	}
+	return Store(r.Args[0], id)
+}
+
+// Failure is an error with a result code of its own. A Platform may return one.
+type Failure struct {
+	Result backend.Result
+	Text   string
+}
+
+func (f *Failure) Error() string { return f.Text }
+
+func fail(result backend.Result, format string, args ...any) error {
+	return &Failure{result, fmt.Sprintf(format, args...)}
+}
+
+func badArgument(format string, args ...any) error {
+	return fail(backend.InvalidArgument, format, args...)
+}
+
+var (
+	errInProgress = fail(backend.InProgress, "the operation is in progress")
+	errNull       = badArgument("a pointer argument is NULL")
+)
+
+// ResultOf returns the result code that stands for err.
+func ResultOf(err error) backend.Result {
+	if err == nil {
+		return backend.Success
+	}
+	if f, ok := errors.AsType[*Failure](err); ok {
+		return f.Result
+	}
+	if e, ok := errors.AsType[*coll.Error](err); ok && !errors.Is(err, context.Canceled) {
+		return e.Code()
+	}
+	return backend.InternalError // as from a job that an abort cut short
+}
+
+func resultText(r backend.Result, version backend.Version) string {
+	if r < 0 || r > backend.Timeout || r == backend.Timeout && version < 23003 {
+		return "unknown result code"
+	}
+	return r.String()
+}
