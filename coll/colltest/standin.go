@@ -1,0 +1,5 @@
+//go:build standin
+
+package colltest
+
+import _ "github.com/goccl/goccl/internal/standin" // lets the GPU backend open a stand-in library

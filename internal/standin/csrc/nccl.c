@@ -1,0 +1,10 @@
+// libnccl or librccl. With STANDIN_HEADER, the compiler holds each function to a vendor's prototype.
+#include "bridge.h"
+
+#ifdef STANDIN_HEADER
+#include STANDIN_HEADER
+#else
+#include "declarations.h"
+#endif
+
+#include "entry.c"

@@ -1,0 +1,187 @@
+//go:build standin && cgo && linux
+
+package standin
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/capi"
+)
+
+// timing makes NCCL's calls wait where the real ones do and the simulator's would not.
+type timing struct {
+	runtime *deviceRuntime
+
+	mu      sync.Mutex
+	jobs    map[uintptr]*gate // by communicator
+	worlds  map[string]*world // by lineage
+	changed chan struct{}     // closed when any world does
+}
+
+// world is what the ranks of one communicator have connected.
+type world struct {
+	offered map[offer]bool
+	gone    map[int]bool
+}
+
+// offer is a rank's half of a connection.
+type offer struct {
+	rank, peer int // peer is -1 in a collective
+	kind       backend.Kind
+}
+
+func newTiming(rt *deviceRuntime) *timing {
+	return &timing{runtime: rt, jobs: make(map[uintptr]*gate), worlds: make(map[string]*world), changed: make(chan struct{})}
+}
+
+// background starts a job only after its caller has seen it in progress, so outputs always come late.
+func (t *timing) background(comms []*capi.Comm, job func()) {
+	g := new(gate)
+	opened := g.hold()
+	t.mu.Lock()
+	for _, c := range comms {
+		t.jobs[c.Handle()] = g
+	}
+	t.mu.Unlock()
+	go func() {
+		<-opened
+		job()
+	}()
+}
+
+// release starts the job that a communicator waits for.
+func (t *timing) release(comm uintptr) {
+	t.mu.Lock()
+	g := t.jobs[comm]
+	delete(t.jobs, comm)
+	t.mu.Unlock()
+	if g != nil {
+		g.open()
+	}
+}
+
+func (t *timing) launch(ctx context.Context, work []capi.Work, launch func() error) error {
+	if err := t.connect(ctx, work); err != nil {
+		return err
+	}
+	type lane struct {
+		comm   *capi.Comm
+		stream *stream
+	}
+	var lanes []lane
+	t.runtime.mu.Lock()
+	for _, w := range work {
+		if l := (lane{w.Comm, t.runtime.byQueue[w.Stream]}); !slices.Contains(lanes, l) {
+			lanes = append(lanes, l)
+		}
+	}
+	t.runtime.mu.Unlock()
+	for _, l := range lanes {
+		if l.stream == nil {
+			return misuse(invalidHandle, "a stream was destroyed while its group was in progress")
+		}
+		if err := l.stream.holdBack(); err != nil {
+			return err
+		}
+	}
+	err := launch()
+	for _, l := range lanes {
+		// Where the simulator fails a call, a kernel spins until its own rank stops it.
+		err = cmp.Or(err, l.stream.pause(func() {
+			if l.comm.Err() != nil {
+				<-l.comm.Stopped()
+			}
+		}), l.stream.grew())
+	}
+	return err
+}
+
+// connect waits as NCCL does on the host, when it first uses its ring or a peer.
+func (t *timing) connect(ctx context.Context, work []capi.Work) error {
+	type need struct {
+		world *world
+		offer offer
+	}
+	var needs []need
+	t.mu.Lock()
+	for _, w := range work {
+		own, others := offers(w)
+		if others == nil || w.Comm.Lineage() == "" {
+			continue
+		}
+		if world := t.world(w.Comm); !world.offered[own] {
+			world.offered[own] = true
+			for _, other := range others() {
+				needs = append(needs, need{world, other})
+			}
+		}
+	}
+	if len(needs) > 0 {
+		t.announce()
+	}
+	for {
+		needs = slices.DeleteFunc(needs, func(n need) bool { return n.world.offered[n.offer] || len(n.world.gone) > 0 })
+		changed := t.changed
+		t.mu.Unlock()
+		if len(needs) == 0 {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		t.mu.Lock()
+	}
+}
+
+// offers returns the half of a connection that w makes, and a list of the other halves, if it needs any.
+func offers(w capi.Work) (own offer, others func() []offer) {
+	rank := w.Comm.Rank()
+	switch w.Kind {
+	case backend.Send:
+		return offer{rank, w.Peer, backend.Send}, func() []offer { return []offer{{w.Peer, rank, backend.Recv}} }
+	case backend.Recv:
+		return offer{rank, w.Peer, backend.Recv}, func() []offer { return []offer{{w.Peer, rank, backend.Send}} }
+	case backend.AllReduce, backend.AllReduceWithBias, backend.Reduce, backend.ReduceScatter, backend.Broadcast, backend.AllGather:
+		return offer{rank, -1, backend.AllReduce}, func() (all []offer) {
+			for other := range w.Comm.Size() {
+				all = append(all, offer{other, -1, backend.AllReduce})
+			}
+			return all
+		}
+	}
+	return offer{}, nil
+}
+
+func (t *timing) world(c *capi.Comm) *world {
+	w := t.worlds[c.Lineage()]
+	if w == nil {
+		w = &world{offered: make(map[offer]bool), gone: make(map[int]bool)}
+		t.worlds[c.Lineage()] = w
+	}
+	return w
+}
+
+func (t *timing) announce() {
+	close(t.changed)
+	t.changed = make(chan struct{})
+}
+
+// left ends the waits for a rank whose communicator has been released.
+func (t *timing) left(c *capi.Comm) {
+	if c.Lineage() == "" {
+		return
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	w := t.world(c)
+	if w.gone[c.Rank()] = true; len(w.gone) == c.Size() {
+		delete(t.worlds, c.Lineage())
+	}
+	t.announce()
+}
