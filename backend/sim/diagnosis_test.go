@@ -247,6 +247,19 @@ func TestEveryGoldenDiagnosisHasAProgram(t *testing.T) {
 	assert.ElementsMatch(t, want, given(filepath.Glob("testdata/diagnoses/*.txt")))
 }
 
+func TestTheManualQuotesRealMessages(t *testing.T) {
+	read := func(file string) string { return strings.ReplaceAll(string(given(os.ReadFile(file))), "\r\n", "\n") }
+	var golden strings.Builder
+	for _, file := range given(filepath.Glob("testdata/diagnoses/*.txt")) {
+		golden.WriteString(read(file))
+	}
+	quotes := regexp.MustCompile("(?s)```text\n(coll: .*?)```").FindAllStringSubmatch(read("../../docs/testing.md"), -1)
+	require.NotEmpty(t, quotes)
+	for _, quote := range quotes {
+		assert.True(t, strings.Contains(golden.String(), quote[1]), "no golden file has:\n%s", quote[1])
+	}
+}
+
 func TestAnErrorEscapesControlCharacters(t *testing.T) {
 	err := &backend.Error{Call: "Sync", Rank: -1, Detail: "é\x1b[2J\r\u202e\xff%d\nnext", Hint: "a\x00\nb"}
 	assert.EqualError(t, err, `coll: Sync: é\x1b[2J\r\u202e`+"\ufffd%d\n    next\n    hint: "+`a\x00`+"\n          b")
