@@ -1,0 +1,155 @@
+package rankproc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+)
+
+// MaxProcesses is the most processes in a pool.
+const MaxProcesses = 256
+
+// Options say how to start and watch the processes.
+type Options struct {
+	// Args are what the function given to [Main] opens the backend from.
+	Args []string
+	// ShareDevices gives each process an NCCL_HOSTID of its own. NCCL then lets their
+	// ranks share a GPU, and connects them through its network transport.
+	ShareDevices bool
+	// Output gets each line that a process prints, marked with its index. Nil drops them.
+	Output io.Writer
+	// Grace is how long a process may take to stop before it is killed; 0 is 5 seconds.
+	Grace time.Duration
+	// Patience is how long a process may take to open its backend, or stay frozen; 0 is 2 minutes.
+	Patience time.Duration
+}
+
+// A Pool is the parent's side of the processes. It runs one job at a time.
+type Pool struct {
+	Options
+	events   chan event
+	printing sync.Mutex
+
+	mu       sync.Mutex
+	children [MaxProcesses]*child // nil where none runs
+	closed   bool
+}
+
+// NewPool returns a pool with no processes yet.
+func NewPool(opts Options) *Pool {
+	opts.Grace, opts.Patience = cmp.Or(opts.Grace, 5*time.Second), cmp.Or(opts.Patience, 2*time.Minute)
+	return &Pool{Options: opts, events: make(chan event)}
+}
+
+// Start starts the first size processes ahead of a job, and waits until each has its backend.
+func (p *Pool) Start(ctx context.Context, size int) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.start(ctx, size)
+}
+
+func (p *Pool) start(ctx context.Context, size int) error {
+	switch {
+	case p.closed:
+		return errors.New("the pool of processes is closed")
+	case size < 1 || size > MaxProcesses:
+		return fmt.Errorf("%d processes, want 1 to %d", size, MaxProcesses)
+	case ctx.Err() != nil:
+		return ctx.Err()
+	}
+	r := newRound(p, size, nil)
+	for index, c := range p.children[:size] {
+		if c != nil {
+			continue
+		}
+		c, err := p.spawn(index)
+		if err != nil {
+			r.fail(failure{index: index, text: "could not be started: " + err.Error()})
+			break
+		}
+		p.children[index], r.busy[c] = c, true
+	}
+	if len(r.busy) == 0 && len(r.failures) == 0 {
+		return nil
+	}
+	limited, cancel := context.WithTimeoutCause(ctx, p.Patience, fmt.Errorf("the processes had not opened the backend after %v", p.Patience))
+	defer cancel()
+	return r.await(limited)
+}
+
+func (p *Pool) run(ctx context.Context, a assignment, onReport func(index int, payload []byte) error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.start(ctx, a.Size); err != nil {
+		return err
+	}
+	r := newRound(p, a.Size, onReport)
+	for _, c := range p.children[:a.Size] {
+		a.Index = c.index
+		payload, _ := encode(a) // an assignment always encodes
+		c.outbox <- frame{frameStart, payload}
+		r.busy[c] = true
+	}
+	return r.await(ctx)
+}
+
+// environment returns the variables of a process. Of two with one name, the later counts.
+func (p *Pool) environment(index int) []string {
+	env := os.Environ()
+	if os.Getenv("NCCL_SOCKET_IFNAME") == "" {
+		env = append(env, "NCCL_SOCKET_IFNAME=lo")
+	}
+	if p.ShareDevices {
+		env = append(env, fmt.Sprintf("NCCL_HOSTID=goccl-%d-%d", os.Getpid(), index))
+	}
+	return env
+}
+
+// retire ends a process at once.
+func (p *Pool) retire(c *child) {
+	if p.children[c.index] == c {
+		p.children[c.index] = nil
+		c.dismiss()
+		c.kill(p.Grace)
+	}
+}
+
+// Close ends the processes and waits for them. The error names those that did not end well.
+func (p *Pool) Close() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.closed = true
+	for _, c := range p.children {
+		if c != nil {
+			c.dismiss()
+		}
+	}
+	patience, cancel := context.WithTimeout(context.Background(), p.Grace)
+	defer cancel()
+	var errs []error
+	for index, c := range p.children {
+		if c == nil {
+			continue
+		}
+		p.children[index] = nil
+		select {
+		case <-c.exited:
+		case <-patience.Done():
+		}
+		select {
+		case <-c.exited:
+			if !c.cmd.ProcessState.Success() {
+				errs = append(errs, fmt.Errorf("process %d: %s", index, c.obituary()))
+			}
+		default:
+			c.kill(p.Grace)
+			errs = append(errs, fmt.Errorf("process %d: killed, as it had not exited %v after it was told to", index, p.Grace))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,126 @@
+package rankproc
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/coll"
+)
+
+// marker is a child's first argument.
+const marker = "rank-process"
+
+// heartbeat is how often a child shows that it is not frozen.
+const heartbeat = 250 * time.Millisecond
+
+// Main returns at once, unless a [Pool] started this process. Then it opens the backend
+// from [Options.Args], does the jobs that the parent asks for, and exits.
+func Main(open func(args []string) (coll.Backend, error), jobs ...AnyJob) {
+	if len(os.Args) < 2 || os.Args[1] != marker {
+		return
+	}
+	replies, err := replyPipe()
+	if err == nil {
+		signal.Ignore(os.Interrupt) // Ctrl-C reaches the parent too, which stops the job in order
+		s := &server{link: newLink(os.Stdin, replies), jobs: jobs, tasks: make(chan func() error, 1)}
+		go s.work(func() (coll.Backend, error) { return open(os.Args[2:]) })
+		go s.beat()
+		err = s.listen()
+	}
+	if !errors.Is(err, io.EOF) {
+		fmt.Fprintf(os.Stderr, "%s is for the program's own use: %v\n", marker, err)
+		os.Exit(2)
+	}
+	os.Exit(0)
+}
+
+type server struct {
+	link    *link
+	jobs    []AnyJob
+	tasks   chan func() error
+	backend coll.Backend // only the goroutine that works uses it
+}
+
+// listen obeys the parent until that has gone. It never waits for a job.
+func (s *server) listen() error {
+	var (
+		gathered chan []byte
+		cancel   = func() {}
+	)
+	for {
+		f, err := s.link.receive()
+		if err != nil {
+			return err
+		}
+		switch f.kind {
+		case frameStart:
+			a, err := decode[assignment](f.payload)
+			if err != nil {
+				return err
+			}
+			gathered = make(chan []byte, 1)
+			cancel = s.begin(a, gathered)
+		case frameCancel:
+			cancel()
+		default:
+			select {
+			case gathered <- f.payload:
+			default: // the job has stopped waiting
+			}
+		}
+	}
+}
+
+func (s *server) begin(a assignment, gathered <-chan []byte) context.CancelFunc {
+	ctx, cancel := context.WithCancel(context.Background())
+	s.tasks <- func() error {
+		defer cancel()
+		at := slices.IndexFunc(s.jobs, func(j AnyJob) bool { return j.name() == a.Job })
+		if at < 0 {
+			return fmt.Errorf("job %q was not given to rankproc.Main", a.Job)
+		}
+		return s.jobs[at].work(ctx, &Peer{Index: a.Index, Size: a.Size, Backend: s.backend, link: s.link, gathered: gathered}, a.Request)
+	}
+	return cancel
+}
+
+func (s *server) work(open func() (coll.Backend, error)) {
+	s.finish(func() (err error) {
+		s.backend, err = open()
+		return err
+	})
+	for task := range s.tasks {
+		s.finish(task)
+	}
+}
+
+func (s *server) finish(task func() error) {
+	var err error
+	defer func() {
+		if value := recover(); value != nil {
+			err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
+		}
+		_ = s.link.sendValue(frameDone, outcomeOf(err)) // if the parent has gone, listen ends the process
+	}()
+	err = task()
+}
+
+func (s *server) beat() {
+	for s.link.send(frame{kind: frameAlive}) == nil {
+		time.Sleep(heartbeat)
+	}
+}
+
+func outcomeOf(err error) outcome {
+	if err == nil {
+		return outcome{}
+	}
+	return outcome{Failed: true, Text: err.Error(), Echo: errors.Is(err, coll.ErrRemote) || errors.Is(err, context.Canceled)}
+}
