@@ -1,0 +1,181 @@
+// Package observed holds a call as a backend ran it: every rank's inputs and outputs.
+// Generated programs, wrapped programs and recordings all come down to such calls.
+package observed
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/diff/internal/judge"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// Header is what all ranks of a call agree on.
+//
+// The Kind Send stands for a Send and a Recv on each rank, to the rank Root places
+// on and from the one Root places back.
+type Header struct {
+	Kind  backend.Kind
+	Type  dtype.Type
+	Op    dtype.Op
+	Count int
+	Root  int
+}
+
+// Part is one rank's side of a call.
+type Part struct {
+	Send, Bias []byte
+	Scalar     uint64
+	// Sends and Recvs cut AllToAllV's Send and Recv into elements for each peer.
+	Sends, Recvs []int
+
+	Recv    []byte
+	Before  []byte // Recv before the call, if it is known and there is one rank
+	Damage  string // a write outside Recv
+	Refusal string // the text of an ErrInvalidArgument
+}
+
+// Call is a call with its results, or else the Failure of a whole program.
+type Call struct {
+	Header
+	Where  string // the place in its program
+	Parts  []Part // by rank
+	Probes []judge.Probe
+	// Receiver, if set, makes the two Parts a sender and a receiver of that rank.
+	Receiver *int
+	Failure  string
+}
+
+// String describes the call.
+func (c *Call) String() string {
+	if c.Failure != "" {
+		return ""
+	}
+	text := fmt.Sprintf("%v of %v", c.Kind, c.Type)
+	if c.Kind.Reduces() {
+		text += fmt.Sprintf(" by %v", c.Op)
+	}
+	if c.Kind != backend.AllToAllV {
+		text += fmt.Sprintf(", count %d", c.Count)
+	}
+	if c.Kind.Rooted() {
+		text += fmt.Sprintf(", root %d", c.Root)
+	}
+	switch {
+	case c.Receiver != nil:
+		return text
+	case len(c.Parts) == 1:
+		return text + ", 1 rank"
+	}
+	return fmt.Sprintf("%s, %d ranks", text, len(c.Parts))
+}
+
+// Kinds lists the kinds that a Header may have.
+var Kinds = []backend.Kind{
+	backend.AllReduce, backend.AllReduceWithBias, backend.Reduce, backend.ReduceScatter, backend.Broadcast,
+	backend.AllGather, backend.Gather, backend.Scatter, backend.AllToAll, backend.AllToAllV, backend.Send,
+}
+
+// Ops lists the operators.
+var Ops = []dtype.Op{dtype.Sum, dtype.Prod, dtype.Max, dtype.Min, dtype.Avg, dtype.PreMulSum}
+
+// Names is a Header in words, for files: names outlast the numbers of constants.
+type Names struct {
+	Kind  string `json:"call,omitempty"`
+	Type  string `json:"type,omitempty"`
+	Op    string `json:"op,omitempty"`
+	Count int    `json:"count,omitempty"`
+	Root  int    `json:"root,omitempty"`
+}
+
+// Names returns h in words.
+func (h Header) Names() Names {
+	n := Names{Kind: h.Kind.String(), Type: h.Type.String(), Count: h.Count, Root: h.Root}
+	if h.Kind.Reduces() {
+		n.Op = h.Op.String()
+	}
+	return n
+}
+
+// Header undoes [Header.Names].
+func (n Names) Header() (h Header, err error) {
+	if h.Count, h.Root = n.Count, n.Root; h.Count < 0 || h.Root < 0 {
+		return h, fmt.Errorf("count %d or root %d is negative", h.Count, h.Root)
+	}
+	if h.Kind, err = Named("call", n.Kind, Kinds); err != nil {
+		return h, err
+	}
+	if h.Type, err = dtype.Parse(n.Type); err == nil && h.Kind.Reduces() {
+		h.Op, err = Named("operator", n.Op, Ops)
+	}
+	return h, err
+}
+
+// Named returns the choice that prints as name.
+func Named[T fmt.Stringer](what, name string, choices []T) (choice T, err error) {
+	at := slices.IndexFunc(choices, func(c T) bool { return c.String() == name })
+	if at < 0 {
+		return choice, fmt.Errorf("unknown %s %.40q; want one of %v", what, name, choices)
+	}
+	return choices[at], nil
+}
+
+// Buffers is the memory that one rank gives to a call.
+type Buffers struct{ Send, Recv, Bias, Scalar coll.Buffer }
+
+var builtinOps = map[dtype.Op]coll.Op{
+	dtype.Sum: coll.Sum, dtype.Prod: coll.Prod, dtype.Max: coll.Max, dtype.Min: coll.Min, dtype.Avg: coll.Avg,
+}
+
+// Calls returns what the rank of c issues for its part.
+func (h Header) Calls(c *coll.Comm, part *Part, b Buffers) []coll.Call {
+	op := builtinOps[h.Op]
+	if h.Op == dtype.PreMulSum {
+		op = coll.PreMulSum(b.Scalar)
+	}
+	var call coll.Call
+	switch h.Kind {
+	case backend.AllReduce:
+		call = coll.AllReduce(b.Send, b.Recv, op)
+	case backend.AllReduceWithBias:
+		call = coll.AllReduceWithBias(b.Send, b.Recv, b.Bias, op)
+	case backend.Reduce:
+		call = coll.Reduce(b.Send, b.Recv, op, h.Root)
+	case backend.ReduceScatter:
+		call = coll.ReduceScatter(b.Send, b.Recv, op)
+	case backend.Broadcast:
+		call = coll.Broadcast(b.Send, b.Recv, h.Root)
+	case backend.AllGather:
+		call = coll.AllGather(b.Send, b.Recv)
+	case backend.Gather:
+		call = coll.Gather(b.Send, b.Recv, h.Root)
+	case backend.Scatter:
+		call = coll.Scatter(b.Send, b.Recv, h.Root)
+	case backend.AllToAll:
+		call = coll.AllToAll(b.Send, b.Recv)
+	case backend.AllToAllV:
+		call = coll.AllToAllV(cut(b.Send, part.Sends), cut(b.Recv, part.Recvs))
+	case backend.Send:
+		n := c.Size()
+		return []coll.Call{coll.Send(b.Send, (c.Rank()+h.Root)%n), coll.Recv(b.Recv, (c.Rank()+n-h.Root)%n)}
+	}
+	return []coll.Call{call}
+}
+
+func cut(b coll.Buffer, counts []int) []coll.Buffer {
+	pieces, from := make([]coll.Buffer, len(counts)), 0
+	for i, n := range counts {
+		pieces[i] = b.Slice(from, from+n)
+		from += n
+	}
+	return pieces
+}
+
+// Element returns the bytes of one element.
+func Element(t dtype.Type, bits uint64) []byte {
+	b := make([]byte, t.Size())
+	t.Store(b, 0, bits)
+	return b
+}

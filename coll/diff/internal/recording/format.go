@@ -1,0 +1,152 @@
+// Package recording writes and reads files of observed calls. A file holds every input
+// and output, so it does not depend on how they were made.
+// docs/differential-testing.md gives the format.
+package recording
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/coll/diff/internal/judge"
+	"github.com/goccl/goccl/coll/diff/internal/observed"
+)
+
+// Version is the newest format that this package reads, and the one that it writes.
+const Version = 1
+
+const (
+	magic   = "\x89goccl\r\n" // a transfer as text changes it
+	endMark = "\x89end\r\n\x1a\n"
+
+	maxFileBytes = 256 << 20
+	maxTextBytes = 4 << 20   // of one entry's JSON
+	maxCallBytes = 512 << 20 // of one call's buffers
+	maxDataBytes = 16 << 30  // of all entries
+	maxRanks     = 16384
+)
+
+// entry is the JSON of one entry, which has one of the first three fields.
+type entry struct {
+	Origin  *Origin    `json:"origin,omitempty"`
+	Call    *callEntry `json:"call,omitempty"`
+	Summary *Summary   `json:"summary,omitempty"`
+	// Blobs gives the sizes of the buffers that follow. A call names them by number, from 1.
+	Blobs []int `json:"blobs,omitempty"`
+}
+
+// Summary ends a recording.
+type Summary struct {
+	Programs  int            `json:"programs,omitempty"`
+	Unchecked map[string]int `json:"unchecked,omitempty"` // calls, by reason
+	// Omitted counts the calls that did not fit in the file, and OmittedWrong the wrong ones among them.
+	Omitted      int `json:"omitted,omitempty"`
+	OmittedWrong int `json:"omitted_wrong,omitempty"`
+}
+
+type callEntry struct {
+	observed.Names
+	Where    string       `json:"where"`
+	Failure  string       `json:"failure,omitempty"`
+	Receiver *int         `json:"receiver,omitempty"`
+	Parts    []partEntry  `json:"ranks,omitempty"`
+	Probes   []probeEntry `json:"probes,omitempty"`
+}
+
+type partEntry struct {
+	Send    int    `json:"send,omitempty"`
+	Bias    int    `json:"bias,omitempty"`
+	Recv    int    `json:"recv,omitempty"`
+	Before  int    `json:"before,omitempty"`
+	Scalar  uint64 `json:"scalar,omitempty"`
+	Sends   []int  `json:"sends,omitempty"`
+	Recvs   []int  `json:"recvs,omitempty"`
+	Damage  string `json:"damage,omitempty"`
+	Refusal string `json:"refusal,omitempty"`
+}
+
+type probeEntry struct {
+	Inputs  []int    `json:"send"`
+	Scalars []uint64 `json:"scalars,omitempty"`
+	Biases  []int    `json:"bias,omitempty"`
+	Got     []int    `json:"recv"`
+}
+
+// blobs is the distinct buffers of one call.
+type blobs struct {
+	list    [][]byte
+	numbers map[string]int
+	used    int // bytes, with each use counted
+	err     error
+}
+
+func (b *blobs) number(data []byte) int {
+	if b.used += len(data); len(data) == 0 || b.used > maxCallBytes {
+		return 0
+	}
+	n := b.numbers[string(data)]
+	if n == 0 {
+		b.list = append(b.list, data)
+		n = len(b.list)
+		b.numbers[string(data)] = n
+	}
+	return n
+}
+
+func (b *blobs) data(n int) []byte {
+	if n < 0 || n > len(b.list) {
+		b.err = fmt.Errorf("there is no buffer number %d", n)
+	}
+	if n == 0 || b.err != nil {
+		return nil
+	}
+	b.used += len(b.list[n-1])
+	return b.list[n-1]
+}
+
+func each[T, U any](list []T, convert func(T) U) (converted []U) {
+	for _, item := range list {
+		converted = append(converted, convert(item))
+	}
+	return converted
+}
+
+func encodeCall(c *observed.Call) (*callEntry, *blobs) {
+	e, b := &callEntry{Where: c.Where, Failure: c.Failure, Receiver: c.Receiver}, &blobs{numbers: make(map[string]int)}
+	if c.Failure == "" {
+		e.Names = c.Names()
+	}
+	e.Parts = each(c.Parts, func(p observed.Part) partEntry {
+		return partEntry{b.number(p.Send), b.number(p.Bias), b.number(p.Recv), b.number(p.Before), p.Scalar, p.Sends, p.Recvs, p.Damage, p.Refusal}
+	})
+	e.Probes = each(c.Probes, func(p judge.Probe) probeEntry {
+		return probeEntry{each(p.Inputs, b.number), p.Scalars, each(p.Biases, b.number), each(p.Got, b.number)}
+	})
+	return e, b
+}
+
+func (e *callEntry) decode(b *blobs) (c *observed.Call, err error) {
+	c = &observed.Call{Where: printable(e.Where), Failure: printable(e.Failure), Receiver: e.Receiver}
+	if c.Failure != "" {
+		return c, nil
+	}
+	if c.Header, err = e.Header(); err != nil {
+		return nil, err
+	}
+	if len(e.Parts) == 0 || len(e.Parts) > maxRanks {
+		return nil, fmt.Errorf("it has %d ranks, want 1 to %d", len(e.Parts), maxRanks)
+	}
+	c.Parts = each(e.Parts, func(p partEntry) observed.Part {
+		return observed.Part{
+			Send: b.data(p.Send), Bias: b.data(p.Bias), Recv: b.data(p.Recv), Before: b.data(p.Before),
+			Scalar: p.Scalar, Sends: p.Sends, Recvs: p.Recvs, Damage: printable(p.Damage), Refusal: printable(p.Refusal),
+		}
+	})
+	c.Probes = each(e.Probes, func(p probeEntry) judge.Probe {
+		return judge.Probe{Inputs: each(p.Inputs, b.data), Scalars: p.Scalars, Biases: each(p.Biases, b.data), Got: each(p.Got, b.data)}
+	})
+	if b.used > maxCallBytes {
+		return nil, errLargeCall
+	}
+	return c, b.err
+}
+
+var errLargeCall = fmt.Errorf("its buffers pass the limit of %d MiB", maxCallBytes>>20)
