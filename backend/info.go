@@ -13,6 +13,8 @@ type Info struct {
 	// Instance is a pointer that is equal for two backends exactly when they can
 	// use each other's handles, as a wrapper and the backend inside it can.
 	Instance any
+	// Library is the file that the backend has loaded, if any.
+	Library string
 	// Version is the NCCL release that the backend is, or behaves like.
 	Version Version
 	// Devices is the number of devices; their ordinals start at 0.
@@ -22,6 +24,8 @@ type Info struct {
 	Features   Feature
 	Arithmetic Arithmetic
 	Params     ParamStore
+	// Needs may say what a feature that the backend lacks would take, such as a C function.
+	Needs map[Feature]string
 }
 
 // Version is an NCCL release, as major*10000 + minor*100 + patch.
@@ -60,6 +64,8 @@ const (
 	FeatureEstimate
 	// FeatureParams means that [Info.Params] is set.
 	FeatureParams
+	// FeatureGPUKernels is running [Kernel.GPU], in preference to [Kernel.Go].
+	FeatureGPUKernels
 )
 
 // Has reports whether f holds all of want.
@@ -106,7 +112,7 @@ type DeviceInfo struct {
 
 var featureNames = [...]string{
 	"bias", "diagnosis", "Go kernels", "scalable init", "shrink", "grow", "revoke", "suspend",
-	"windows", "one-sided calls", "estimates", "parameters",
+	"windows", "one-sided calls", "estimates", "parameters", "GPU kernels",
 }
 
 // String lists the features, such as "shrink, grow".

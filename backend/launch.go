@@ -143,7 +143,7 @@ type Kernel struct {
 	// Go is for a backend with FeatureGoKernels, which calls it in stream order with
 	// the bytes of Reads and Writes. Its context ends when the device is closed.
 	Go func(ctx context.Context, reads, writes [][]byte) error
-	// GPU is for other backends, which call it on a thread bound to the device so
-	// that it can queue work on the stream with the given handle.
+	// GPU is for one with FeatureGPUKernels, which calls it on a thread bound to the device
+	// so that it can queue work on the stream with the given handle.
 	GPU func(stream uintptr) error
 }

@@ -136,7 +136,7 @@ func capable[T any](c *Comm, call string, f backend.Feature, p *problem) (conn T
 	}
 	conn, ok := c.conn.(T)
 	if from := c.device.provider; p == nil && (!ok || !from.info.Features.Has(f)) {
-		p = from.lacks(call)
+		p = from.lacksFeature(f, call)
 	}
 	return conn, p.in(call, c.rank)
 }

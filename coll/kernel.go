@@ -20,7 +20,8 @@ type Kernel struct {
 
 	// Go is the kernel on the simulator. It runs on a goroutine of its own when the stream
 	// reaches it, and gets at the buffers through [View]. Its context ends when the device
-	// is closed. Its error, or its panic, goes to [Stream.Sync].
+	// is closed. Its error, or its panic, goes to [Stream.Sync]. On a GPU it runs if GPU is
+	// nil, on copies of the buffers in host memory.
 	Go func(ctx context.Context, m *KernelMemory) error
 	// GPU is the kernel on a GPU: it queues work on the raw stream, on a thread that is
 	// bound to the device, and finds the buffers by [Buffer.Address].
@@ -42,7 +43,7 @@ func (s *Stream) Launch(ctx context.Context, k Kernel) error {
 	case p != nil:
 	case k.Go == nil && k.GPU == nil:
 		p = badArgument("kernel %q has neither a Go nor a GPU function", k.Name)
-	case from.info.Features.Has(backend.FeatureGoKernels) && k.Go == nil:
+	case k.Go == nil && from.info.Features&(backend.FeatureGoKernels|backend.FeatureGPUKernels) == backend.FeatureGoKernels:
 		p = from.lacks(fmt.Sprintf("a GPU, and kernel %q has no Go function", k.Name))
 	case k.GPU == nil:
 		p = from.require(backend.FeatureGoKernels, fmt.Sprintf("Go kernels, and kernel %q has no GPU function", k.Name))

@@ -45,7 +45,7 @@ func ReloadDebug(b Backend) error {
 func paramStore(b Backend, call string) (backend.ParamStore, error) {
 	from, p := newProvider(b)
 	if p == nil && (!from.info.Features.Has(backend.FeatureParams) || from.info.Params == nil) {
-		p = from.lacks("parameters")
+		p = from.lacksFeature(backend.FeatureParams, "parameters")
 	}
 	if p != nil {
 		return nil, p.in(call, noRank)

@@ -32,11 +32,22 @@ func (p *provider) require(f backend.Feature, what string) *problem {
 	if p.info.Features.Has(f) {
 		return nil
 	}
+	return p.lacksFeature(f, what)
+}
+
+func (p *provider) lacksFeature(f backend.Feature, what string) *problem {
+	if need := p.info.Needs[f]; need != "" && need != what {
+		what += ", for want of " + need
+	}
 	return p.lacks(what)
 }
 
 func (p *provider) lacks(what string) *problem {
-	return &problem{class: errors.ErrUnsupported, detail: fmt.Sprintf("backend %s (version %v) lacks %s", p.info.Name, p.info.Version, what)}
+	release := fmt.Sprintf("version %v", p.info.Version)
+	if p.info.Library != "" {
+		release = p.info.Library + ", " + release
+	}
+	return &problem{class: errors.ErrUnsupported, detail: fmt.Sprintf("backend %s (%s) lacks %s", p.info.Name, release, what)}
 }
 
 // is reports whether two providers stand for the same backend.

@@ -1,0 +1,150 @@
+// Package gpu is the backend that runs on NVIDIA GPUs through NCCL, and on AMD GPUs
+// through RCCL.
+//
+// It needs no vendor header or library to build, and loads nothing until [Open]. It needs
+// cgo and Linux to run; elsewhere it builds, and Open says what is missing.
+//
+// Unlike the simulator it finds no mismatch, deadlock or race: those hang or corrupt data,
+// as they do in C. Give calls a context with a deadline. It has not been run on a GPU;
+// docs/gpu.md says what it has been checked against.
+package gpu
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/engine"
+	"github.com/goccl/goccl/backend/gpu/internal/library"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// Options selects the libraries and how they are used. The zero value is the defaults.
+type Options struct {
+	// Library is the path of libnccl or librccl. It is tried first; then come NCCL_LIBRARY,
+	// the process's own symbols, the loader's path, ROCm, conda, pip wheels and Nix's
+	// driver path. If a named file fails and a later one loads, a warning is logged.
+	Library string
+	// DeviceLibrary is the path of libcuda or libamdhip64. It is tried first; then come the
+	// one that the collective library itself sees, the loader's path and the vendor's places.
+	DeviceLibrary string
+
+	// Blocking makes NCCL's communicators blocking ones. That spares the thread which NCCL
+	// 2.24 and later start for each launch, and allows Group.Estimate. The price: a context
+	// that ends in Init leaves a thread waiting for the other ranks, and one that ends
+	// while NCCL connects to a peer is slow to stop it. NCCL_COMM_BLOCKING overrides this.
+	Blocking bool
+
+	// Logger gets revocations and failed clean-ups at Warn, libraries and communicators at
+	// Info, and each launch at Debug. If it is nil, only Open's warnings are logged, to
+	// slog's default. NCCL's own log is set by NCCL_DEBUG.
+	Logger *slog.Logger
+}
+
+// Backend is a loaded library and its devices. Pass it to package coll.
+type Backend struct {
+	engine *engine.Engine
+	info   backend.Info
+}
+
+var _ backend.Backend = (*Backend)(nil)
+
+// Open loads NCCL or RCCL and the device library, and lists the devices. A nil opts is the
+// defaults. The error lists each place that was tried and why it failed, and matches
+// [errors.ErrUnsupported]. Several Backends may be open, on different libraries too.
+func Open(opts *Options) (*Backend, error) {
+	if opts == nil {
+		opts = new(Options)
+	}
+	found := library.Find(opts.Library, opts.DeviceLibrary)
+	if found.Err != nil {
+		detail := found.Err.Error()
+		for _, attempt := range attemptsOf(&found) {
+			detail += "\n" + attempt.String()
+		}
+		return nil, &backend.Error{Class: errors.ErrUnsupported, Call: "gpu.Open", Rank: -1, Detail: detail}
+	}
+	warnOfSetUp(cmp.Or(opts.Logger, slog.Default()), &found)
+	lib, log := found.Library, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	log.Info("loaded", "library", lib.Path, "version", lib.Version.String(), "device_library", lib.DevicePath, "devices", len(lib.Devices))
+	b := &Backend{engine: engine.New(lib, log, opts.Blocking)}
+	b.info = backend.Info{Name: "gpu", Instance: b, Library: lib.Path, Version: lib.Version, Devices: len(lib.Devices), Reduces: lib.Reduces()}
+	if b.info.Features, b.info.Needs = lib.Features(opts.Blocking); b.info.Features.Has(backend.FeatureParams) {
+		b.info.Params = library.Params{Library: lib}
+	}
+	return b, nil
+}
+
+func warnOfSetUp(log *slog.Logger, found *library.Search) {
+	for _, attempt := range found.Attempts {
+		if attempt.Named && attempt.Failure != "" {
+			log.Warn("goccl: a named library did not load, and another is used", "named", attempt.Name, "error", attempt.Failure,
+				"library", found.Library.Path, "device_library", found.Library.DevicePath)
+		}
+	}
+	for _, variable := range []string{"NCCL_PROXY_DUMP_SIGNAL", "NCCL_RMA_PROXY_DUMP_SIGNAL"} {
+		if native.Getenv(variable) != "" {
+			log.Warn("goccl: NCCL will install a signal handler that can crash a Go program", "variable", variable)
+		}
+	}
+}
+
+// usable returns why b cannot be used, or nil.
+func (b *Backend) usable() error {
+	if b != nil && b.engine != nil {
+		return nil
+	}
+	return &backend.Error{Class: backend.ErrInvalidArgument, Call: "gpu.Backend", Rank: -1, Detail: "the backend was not made by gpu.Open"}
+}
+
+// Info implements [backend.Backend]. The library chooses its algorithms as it goes, so
+// no arithmetic is declared.
+func (b *Backend) Info() backend.Info {
+	if b.usable() != nil {
+		return backend.Info{Name: "gpu", Instance: b}
+	}
+	info := b.info
+	info.Reduces, info.Needs = slices.Clone(info.Reduces), maps.Clone(info.Needs)
+	return info
+}
+
+// OpenDevice implements [backend.Backend].
+func (b *Backend) OpenDevice(req backend.DeviceRequest) (backend.Device, error) {
+	if err := b.usable(); err != nil {
+		return nil, err
+	}
+	return b.engine.OpenDevice(req)
+}
+
+// NewID implements [backend.Backend]. Each ID holds a thread and a socket of the library
+// until its ranks have joined, so make one only to use it.
+func (b *Backend) NewID() (backend.ID, error) {
+	if err := b.usable(); err != nil {
+		return backend.ID{}, err
+	}
+	return b.engine.NewID()
+}
+
+// Connect implements [backend.Backend].
+func (b *Backend) Connect(ctx context.Context, joins []backend.Join) ([]backend.Conn, error) {
+	return b.engine.Connect(ctx, joins)
+}
+
+// Launch implements [backend.Backend].
+func (b *Backend) Launch(ctx context.Context, l *backend.Launch) error {
+	return b.engine.Launch(ctx, l)
+}
+
+// Close closes the devices that are still open, waits until the library has finished
+// closing their communicators, and ends the backend's threads. It fails if that takes 30
+// seconds. The libraries stay loaded. It is safe to repeat, and on nil.
+func (b *Backend) Close() error {
+	if b == nil || b.engine == nil {
+		return nil
+	}
+	return b.engine.Close()
+}

@@ -1,0 +1,181 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"math"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// derivation is a Split, Shrink or Grow.
+type derivation struct {
+	session
+	config backend.Config
+	// op's first two arguments are filled in with the slot and the config.
+	op     native.Op
+	data   native.Data
+	shares bool // the child has its parent's resources, unless that is revoked
+	// amend, if set, completes op once the session has begun.
+	amend func() *backend.Error
+
+	slot  uint64
+	child *conn
+}
+
+// Split implements [backend.Conn].
+func (c *conn) Split(ctx context.Context, req backend.SplitRequest) (backend.Conn, error) {
+	return c.derive(ctx, &derivation{
+		session: session{name: "Split", site: req.Site, need: needsAwake}, config: req.Config, shares: c.splitShare,
+		op: c.op(native.CommSplit, 0, 0, uint64(req.Color), uint64(req.Key)),
+	})
+}
+
+// Shrink implements [backend.Resizer].
+func (c *conn) Shrink(ctx context.Context, req backend.ShrinkRequest) (backend.Conn, error) {
+	d := &derivation{session: session{name: "Shrink", site: req.Site, need: needsAwake}, config: req.Config, shares: c.shrinkShare}
+	exclude := make([]int32, len(req.Exclude))
+	for i, rank := range req.Exclude {
+		exclude[i] = int32(rank)
+	}
+	d.op = c.op(native.CommShrink, 0, 0, native.Append(&d.data, exclude...), uint64(len(exclude)))
+	lib := c.gpu.engine.lib
+	_, err := lib.Config(&req.Config, false, func(string) uint64 { return 0 })
+	err = cmp.Or(lib.Require(native.CommShrink), err)
+	c.gpu.poll()
+	c.update(func() {
+		switch {
+		case err != nil:
+		case req.Abort:
+			c.revoke(problem(backend.ErrAborted, "rank %d shrank the communicator with ShrinkAbort", c.rank))
+			c.failureKnown = true
+		case c.err == nil && c.unfinished > 0:
+			err = problem(backend.ErrInvalidUsage, "the communicator has unfinished calls; Sync first, or use ShrinkAbort")
+		}
+	})
+	if err != nil {
+		return nil, at(err, d.name, c.rank, req.Site)
+	}
+	d.amend = func() *backend.Error {
+		if d.stops > 0 { // the flag also keeps the child off the parent's resources
+			d.op.Args[4] = native.ShrinkAbort
+		}
+		return nil
+	}
+	return c.derive(ctx, d)
+}
+
+// NewGrowID implements [backend.Resizer].
+func (c *conn) NewGrowID() (backend.ID, error) {
+	id := new(backend.ID)
+	err := c.ask(&session{name: "NewGrowID"}, func(*session) (err *backend.Error) {
+		if c.growID != nil { // NCCL has sent that one to the first and last rank
+			return problem(backend.ErrInvalidUsage, "no Grow has used the ID that was made before")
+		}
+		if _, err = c.gpu.engine.lib.Call(c.op(native.CommGetUniqueId), id[:]); err == nil {
+			c.growID = id
+		}
+		return err
+	})
+	return *id, err
+}
+
+// Grow implements [backend.Resizer].
+func (c *conn) Grow(ctx context.Context, req backend.GrowRequest) (backend.Conn, error) {
+	const existingRank = ^uint64(0) // -1
+	d := &derivation{
+		session: session{name: "Grow", site: req.Site}, config: req.Config,
+		op: c.op(native.CommGrow, 0, 0, uint64(req.Size), existingRank),
+	}
+	d.amend = func() *backend.Error {
+		switch {
+		case req.Size > math.MaxInt32:
+			return problem(backend.ErrInvalidArgument, "size is %d, want at most %d", req.Size, math.MaxInt32)
+		case c.growID != nil:
+			d.op.Args[4], d.op.Args[5], c.growID = native.Append(&d.data, *c.growID), 1, nil
+		case c.size == 1:
+			return problem(backend.ErrInvalidUsage, "no rank has called NewGrowID")
+		}
+		return nil
+	}
+	return c.derive(ctx, d)
+}
+
+func (c *conn) derive(ctx context.Context, d *derivation) (backend.Conn, error) {
+	e := c.gpu.engine
+	config, refusal := e.lib.Config(&d.config, e.blocking, e.keepString)
+	if refusal = cmp.Or(e.lib.Require(d.op.Func), refusal); refusal != nil {
+		return nil, at(refusal, d.name, c.rank, d.site)
+	}
+	d.op.Args[1], d.settle = native.Append(&d.data, config), d.clearSlot
+	err := c.meet(ctx, &d.session, d.makeChild)
+	e.mu.Lock()
+	defer e.unlock()
+	switch {
+	case d.child == nil:
+		return nil, err
+	case err != nil: // the context ended just then
+		d.child.shut(backend.Departure{Abort: true, Reason: "gave up joining"})
+		return nil, err
+	}
+	return d.child, nil
+}
+
+func (d *derivation) makeChild(*session) *backend.Error {
+	c := d.conn
+	if d.amend != nil {
+		if err := d.amend(); err != nil {
+			return err
+		}
+	}
+	d.slot = native.Calloc(slotSize)
+	d.op.Args[0] = d.slot
+	// Split and Shrink keep the parent busy, and Grow the child.
+	if err := d.await(d.op, d.data); err != nil {
+		return err
+	}
+	comm := native.Load(d.slot)
+	if comm == 0 {
+		if d.op.Func == native.CommSplit && int32(d.op.Args[2]) == backend.NoColor {
+			return nil
+		}
+		return d.fail(problem(nil, "%s succeeded, but gave no communicator", c.gpu.engine.lib.NameOf(d.op.Func)))
+	}
+	if err := d.poll(comm); err != nil {
+		return err
+	}
+	child, err := newConn(c.device, comm, &d.config)
+	if err != nil {
+		return d.fail(err)
+	}
+	c.update(func() {
+		shares := d.shares && d.stops == 0
+		if shares {
+			child.family = c.family
+		}
+		child.open()
+		if d.child = child; d.abandoned || shares && d.interrupted() {
+			child.shut(backend.Departure{Abort: true, Reason: "gave up joining"})
+		}
+	})
+	return nil
+}
+
+// clearSlot disposes of the slot, and of a child that failed to start.
+func (d *derivation) clearSlot() {
+	if d.slot == 0 {
+		return
+	}
+	c, orphan := d.conn, native.Load(d.slot)
+	c.update(func() {
+		switch {
+		case d.child != nil:
+			orphan = 0
+		case orphan != 0 && !c.freed && d.op.Func != native.CommGrow:
+			c.orphans, orphan = append(c.orphans, orphan), 0
+		}
+	})
+	c.gpu.abort(orphan)
+	native.Free(d.slot)
+}

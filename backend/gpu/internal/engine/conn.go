@@ -1,0 +1,242 @@
+package engine
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/library"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// conn is one rank's ncclComm_t.
+type conn struct {
+	gpu        *gpu
+	device     *device
+	comm       uint64
+	rank, size int
+	name       string
+	blocking   bool
+	// Whether its children will share its resources.
+	splitShare, shrinkShare bool
+	family                  *family
+	order                   *marker // chains the launches, if there is only one rank
+
+	// turn is held for each use of comm, which is not safe for several threads.
+	turn sync.Mutex
+	// stops counts the requests to stop, so that whoever has the turn gives it up.
+	stops atomic.Int32
+
+	last       *part
+	unfinished int // parts
+	meetings   int // unfinished calls such as Split
+	inSession  bool
+
+	err           *backend.Error // what revoked it
+	failureKnown  bool
+	revokedByUser bool
+	finalized     bool
+	suspended     bool
+	closed        bool
+	aborted       bool // it was closed, but not cleanly
+	stopping      bool
+	paused        bool // the library has stopped its work and kept it
+	freed         bool // the library has not
+
+	registrations map[*registration]struct{}
+	orphans       []uint64 // children that failed to start
+	growID        *backend.ID
+}
+
+// family is the communicators that share resources, and with them NCCL's abort flag.
+type family struct {
+	lane    lane
+	members []*conn
+}
+
+var _ interface {
+	backend.Conn
+	backend.Resizer
+	backend.Revoker
+	backend.Suspender
+	backend.Registrar
+	backend.WindowMaker
+	backend.Estimator
+} = (*conn)(nil)
+
+// newConn describes a communicator that is ready. Its thread has entered d.
+func newConn(d *device, comm uint64, cfg *backend.Config) (*conn, *backend.Error) {
+	g, lib := d.gpu, d.gpu.engine.lib
+	ops := []native.Op{g.commOp(native.CommCount, comm), g.commOp(native.CommUserRank, comm), g.commOp(native.CommCuDevice, comm)}
+	if at := lib.Run(ops, nil); at < len(ops) {
+		return nil, lib.ResultError(lib.NameOf(ops[at].Func), backend.Result(ops[at].Result))
+	}
+	if ordinal := int(ops[2].Out); ordinal != g.Ordinal {
+		return nil, problem(nil, "%v made the communicator on device %d, though its thread was bound to device %d of %s", lib, ordinal, g.Ordinal, lib.DevicePath)
+	}
+	c := &conn{
+		gpu: g, device: d, comm: comm, size: int(ops[0].Out), rank: int(ops[1].Out), name: cfg.CommName,
+		blocking:    library.Blocking(g.engine.blocking),
+		splitShare:  library.Switch("NCCL_COMM_SPLIT_SHARE_RESOURCES", cfg.SplitShare != nil && *cfg.SplitShare),
+		shrinkShare: library.Switch("NCCL_COMM_SHRINK_SHARE_RESOURCES", cfg.ShrinkShare != nil && *cfg.ShrinkShare),
+		family:      new(family), registrations: make(map[*registration]struct{}),
+	}
+	var err *backend.Error
+	if c.size == 1 {
+		c.order, err = g.newMarker(untimed)
+	}
+	return c, err
+}
+
+// open makes c one of its device's. The lock is held.
+func (c *conn) open() {
+	c.family.members = append(c.family.members, c)
+	c.gpu.conns = append(c.gpu.conns, c)
+	c.device.worker.users++
+	if c.device.closed {
+		c.shut(backend.Departure{Abort: true, Reason: "closed its device"})
+	}
+}
+
+// Rank implements [backend.Conn].
+func (c *conn) Rank() int { return c.rank }
+
+// Size implements [backend.Conn].
+func (c *conn) Size() int { return c.size }
+
+// named returns err as one of c's.
+func (c *conn) named(err *backend.Error) *backend.Error {
+	if err == nil {
+		return nil
+	}
+	own := *err
+	own.Rank, own.Comm = c.rank, c.name
+	return &own
+}
+
+// need is the state that a call needs its communicator in.
+type need uint8
+
+const (
+	needsActive    need = iota
+	needsSuspended      // and not revoked
+	needsAwake          // revoked or not
+	needsHandle         // in any state
+)
+
+// refusal says why c cannot take a call. The lock is held.
+func (c *conn) refusal(n need) *backend.Error {
+	var err *backend.Error
+	switch {
+	case c.err != nil && (n <= needsSuspended || c.freed):
+		c.failureKnown = true
+		revoked := *c.err
+		revoked.Detail = "the communicator is revoked: " + revoked.Detail
+		if n > needsSuspended && !c.closed {
+			revoked.Hint = "its work could be stopped only by ncclCommAbort, which leaves nothing to use but Close"
+		}
+		err = &revoked
+	case c.closed:
+		err = problem(backend.ErrInvalidUsage, "the communicator is closed")
+	case n == needsHandle:
+	case c.finalized:
+		err = problem(backend.ErrInvalidUsage, "the communicator was finalized")
+	case c.suspended && n != needsSuspended:
+		err = problem(backend.ErrInvalidUsage, "the communicator is suspended; call Resume first")
+	case !c.suspended && n == needsSuspended:
+		err = problem(backend.ErrInvalidUsage, "the communicator is not suspended")
+	}
+	return c.named(err)
+}
+
+// takeTurn waits for the turn, unless c is asked to stop more than the given number of times.
+func (c *conn) takeTurn(stops int32) bool {
+	var p patience
+	for c.stops.Load() == stops {
+		if !c.turn.TryLock() {
+			p.wait()
+			continue
+		}
+		if c.stops.Load() == stops {
+			return true
+		}
+		c.turn.Unlock()
+	}
+	return false
+}
+
+// Err implements [backend.Conn].
+func (c *conn) Err() error {
+	var failure *backend.Error
+	if c.turn.TryLock() {
+		if c.stops.Load() == 0 {
+			_, failure = c.gpu.state(c.comm)
+		}
+		c.turn.Unlock()
+	}
+	e := c.gpu.engine
+	e.mu.Lock()
+	defer e.unlock()
+	if failure != nil {
+		c.revoke(failure)
+	}
+	c.failureKnown = c.err != nil
+	return at(c.err, "Err", c.rank, backend.Site{})
+}
+
+// Finalize implements [backend.Conn]. NCCL waits for this rank's work, and not for its peers.
+func (c *conn) Finalize(ctx context.Context, site backend.Site) error {
+	return c.meet(ctx, &session{name: "Finalize", site: site, drain: true}, func(s *session) *backend.Error {
+		if err := c.gpu.engine.lib.Require(native.CommFinalize); err != nil {
+			return err
+		}
+		c.update(func() { c.finalized = true })
+		return s.await(c.op(native.CommFinalize), nil)
+	})
+}
+
+// Suspend implements [backend.Suspender].
+func (c *conn) Suspend(ctx context.Context, site backend.Site) error {
+	return c.meet(ctx, &session{name: "Suspend", site: site, drain: true}, func(s *session) *backend.Error {
+		err := s.await(c.op(native.CommSuspend, native.SuspendMemory), nil)
+		c.update(func() { c.suspended = err == nil })
+		return err
+	})
+}
+
+// Resume implements [backend.Suspender].
+func (c *conn) Resume(ctx context.Context, site backend.Site) error {
+	return c.meet(ctx, &session{name: "Resume", site: site, need: needsSuspended}, func(s *session) *backend.Error {
+		err := s.await(c.op(native.CommResume), nil)
+		c.update(func() { c.suspended = err != nil })
+		return err
+	})
+}
+
+// MemStats implements [backend.Suspender].
+func (c *conn) MemStats() (backend.MemStats, error) {
+	var stats backend.MemStats
+	err := c.ask(&session{name: "MemStats", need: needsHandle}, func(*session) *backend.Error {
+		lib := c.gpu.engine.lib
+		ops := []native.Op{
+			c.op(native.CommMemStats, native.StatSuspendable), c.op(native.CommMemStats, native.StatPersistent),
+			c.op(native.CommMemStats, native.StatSuspended),
+		}
+		if at := lib.Run(ops, nil); at < len(ops) {
+			return lib.Failure(&ops[at])
+		}
+		stats = backend.MemStats{Suspendable: int(ops[0].Out), Persistent: int(ops[1].Out), Suspended: ops[2].Out != 0}
+		return nil
+	})
+	return stats, err
+}
+
+func (c *conn) op(f native.Func, args ...uint64) native.Op { return c.gpu.commOp(f, c.comm, args...) }
+
+// update makes a change under the lock.
+func (c *conn) update(change func()) {
+	c.gpu.engine.mu.Lock()
+	defer c.gpu.engine.unlock()
+	change()
+}

@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// slotSize is the size of a handle. The library writes some after their call has returned,
+// and reads some first, so they are in zeroed C memory.
+const slotSize = 8
+
+// founding is one Connect. It has a thread of its own, so that its wait for other ranks
+// holds up no device's work.
+type founding struct {
+	engine  *Engine
+	devices []*device
+	configs []backend.Config
+	ops     []native.Op // one for each join; the first argument is its slot
+	data    native.Data
+
+	abandoned atomic.Bool
+	done      bool
+	conns     []backend.Conn
+	err       *backend.Error
+}
+
+// Connect implements [backend.Backend].
+func (e *Engine) Connect(ctx context.Context, joins []backend.Join) ([]backend.Conn, error) {
+	if len(joins) == 0 {
+		return nil, nil
+	}
+	f := &founding{engine: e}
+	late := func() *backend.Error {
+		err := problem(backend.ErrAborted, "the context ended before all %d ranks had joined: %v", joins[0].Size, ctx.Err())
+		err.Cause = ctx.Err()
+		return err
+	}
+	err := f.prepare(joins)
+	if err == nil && ctx.Err() != nil {
+		err = late()
+	}
+	if err != nil {
+		f.finish(nil, err)
+	} else {
+		e.mu.Lock()
+		e.spawn(f.run)
+		e.mu.Unlock()
+	}
+	done := func() bool { return f.done }
+	e.await(ctx, done)
+	e.mu.Lock()
+	f.abandoned.Store(!f.done)
+	conns, err := f.conns, f.err
+	e.mu.Unlock()
+	if f.abandoned.Load() {
+		err = late()
+		e.awaitFor(grace, done)
+	}
+	if rank := joins[0].Rank; err != nil {
+		if len(joins) > 1 {
+			rank = noRank
+		}
+		return nil, at(err, "Init", rank, joins[0].Site)
+	}
+	return conns, nil
+}
+
+func (f *founding) prepare(joins []backend.Join) *backend.Error {
+	e := f.engine
+	for i := range joins {
+		j := &joins[i]
+		d, ok := j.Device.(*device)
+		if !ok || d.gpu.engine != e {
+			return errForeign
+		}
+		if j.Size > math.MaxInt32 {
+			return problem(backend.ErrInvalidArgument, "size is %d, want at most %d", j.Size, math.MaxInt32)
+		}
+		if other := slices.IndexFunc(f.devices, func(o *device) bool { return o.gpu == d.gpu }); other >= 0 && !e.multiRank() {
+			err := problem(backend.ErrInvalidUsage, "ranks %d and %d are both on device %d (%s)", joins[other].Rank, j.Rank, d.gpu.Ordinal, d.gpu.Name)
+			err.Hint = "give each rank a device, or a process with its own NCCL_HOSTID; from NCCL 2.30, NCCL_MULTI_RANK_GPU_ENABLE=1 allows it"
+			return err
+		}
+		function := native.CommInitRankConfig
+		if j.Grow {
+			function = native.CommGrow
+		} else if len(j.IDs) > 1 {
+			function = native.CommInitRankScalable
+		}
+		config, err := e.lib.Config(&j.Config, e.blocking, e.keepString)
+		if err = cmp.Or(err, e.lib.Require(function)); err != nil {
+			return err
+		}
+		if err := d.enter(); err != nil {
+			return err
+		}
+		f.devices, f.configs = append(f.devices, d), append(f.configs, j.Config)
+		f.ops = append(f.ops, d.gpu.op(function, native.Calloc(slotSize), native.Append(&f.data, config),
+			uint64(j.Size), uint64(j.Rank), native.Append(&f.data, j.IDs...), uint64(len(j.IDs))))
+	}
+	return nil
+}
+
+func (f *founding) comm(i int) uint64 { return native.Load(f.ops[i].Args[0]) }
+
+func (f *founding) run() {
+	f.devices[0].gpu.ownThread()
+	err := f.begin()
+	for i := 0; err == nil && i < len(f.ops); i++ {
+		err = f.await(i)
+	}
+	var conns []*conn
+	for i := 0; err == nil && i < len(f.ops); i++ {
+		var c *conn
+		if c, err = newConn(f.devices[i], f.comm(i), &f.configs[i]); err == nil {
+			conns = append(conns, c)
+		}
+	}
+	if err != nil {
+		for i, d := range f.devices {
+			d.gpu.abort(f.comm(i))
+		}
+	}
+	f.finish(conns, err)
+}
+
+// begin makes the calls. Several go in a group, or the first would wait for the others.
+func (f *founding) begin() (err *backend.Error) {
+	lib, g, grouped := f.engine.lib, f.devices[0].gpu, len(f.ops) > 1
+	if grouped {
+		_, err = g.call(native.GroupStart)
+	}
+	for i := 0; err == nil && i < len(f.ops); i++ {
+		_, err = lib.Call(f.ops[i], f.data)
+	}
+	if grouped {
+		_, failure := g.call(native.GroupEnd)
+		err = cmp.Or(err, failure)
+	}
+	return err
+}
+
+func (f *founding) await(i int) *backend.Error {
+	for p := new(patience); ; p.wait() {
+		if f.abandoned.Load() || slices.ContainsFunc(f.devices, func(d *device) bool { return d.lifetime.Err() != nil }) {
+			return problem(backend.ErrAborted, "its device was closed while it waited")
+		}
+		if busy, err := f.devices[i].gpu.state(f.comm(i)); !busy {
+			return err
+		}
+	}
+}
+
+// finish hands over the communicators, or if nobody wants them closes them.
+func (f *founding) finish(conns []*conn, err *backend.Error) {
+	e := f.engine
+	e.mu.Lock()
+	defer e.unlock()
+	for _, c := range conns {
+		if err != nil {
+			if c.order != nil {
+				c.order.drop()
+			}
+			continue
+		}
+		c.open()
+		f.conns = append(f.conns, c)
+		e.log.Info("joined a communicator", "comm", c.name, "rank", c.rank, "size", c.size, "device", c.gpu.Ordinal)
+		if f.abandoned.Load() {
+			c.shut(backend.Departure{Abort: true, Reason: "gave up joining"})
+		}
+	}
+	for i, d := range f.devices {
+		native.Free(f.ops[i].Args[0])
+		d.worker.dismiss()
+	}
+	f.done, f.err = true, err
+}

@@ -1,0 +1,253 @@
+// Package engine runs a backend's work on a loaded library.
+//
+// A launch becomes a task, which waits in lanes behind the earlier tasks of its streams
+// and communicators. A worker, which is a locked thread, then issues it to the library
+// and records an event behind it. Polling those events tells what is done, and so what
+// may be freed and what an abort has cut short. Calls that make or end a communicator
+// run on threads of their own, which end with them.
+//
+// Engine.mu guards all state that has no other comment, and is never held during a call
+// into a library.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/library"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+const (
+	// grace is how long a call that must not wait for a peer waits for the library, which might.
+	grace = time.Second
+	// closingGrace is that for Engine.Close, after which nothing can wait any more.
+	closingGrace = 30 * time.Second
+)
+
+// Engine is the state of one backend.
+type Engine struct {
+	lib      *library.Library
+	log      *slog.Logger
+	blocking bool
+	gpus     []*gpu
+	// crowded is set if there are too few processors for workers and their callers to spin.
+	crowded atomic.Bool
+
+	mu         sync.Mutex
+	closed     bool
+	devices    map[*device]struct{}
+	workers    []*worker
+	waiters    []*waiter
+	seq        uint64 // of the latest task
+	unfinished int    // parts
+	goroutines int
+	// garbage frees pinned memory, which may wait for every device.
+	garbage []native.Op
+	// strings holds C strings. NCCL may read one until all ranks in the process have left.
+	strings map[string]uint64
+}
+
+// New returns an engine over a library that has devices. It starts nothing.
+func New(lib *library.Library, log *slog.Logger, blocking bool) *Engine {
+	e := &Engine{lib: lib, log: log, blocking: blocking, devices: make(map[*device]struct{}), strings: make(map[string]uint64)}
+	for i := range lib.Devices {
+		e.gpus = append(e.gpus, &gpu{engine: e, Device: &lib.Devices[i]})
+	}
+	return e
+}
+
+// NewID implements [backend.Backend].
+func (e *Engine) NewID() (backend.ID, error) {
+	var id backend.ID
+	e.mu.Lock()
+	closed := e.closed
+	e.mu.Unlock()
+	if closed {
+		return id, at(errEngineClosed, "NewID", noRank, backend.Site{})
+	}
+	_, err := e.lib.Call(native.Op{Func: native.GetUniqueId}, id[:])
+	return id, at(err, "NewID", noRank, backend.Site{})
+}
+
+// Close closes what is still open, and waits for the engine's threads.
+func (e *Engine) Close() error {
+	e.mu.Lock()
+	e.closed = true
+	for _, d := range slices.Collect(maps.Keys(e.devices)) {
+		d.shut()
+	}
+	e.unlock()
+	if !e.awaitFor(closingGrace, func() bool { return e.goroutines == 0 }) {
+		err := problem(nil, "after %v, a kernel or a call into %v has not returned", closingGrace, e.lib)
+		return at(err, "Close", noRank, backend.Site{})
+	}
+	e.mu.Lock()
+	kept := e.strings
+	e.strings = make(map[string]uint64)
+	e.mu.Unlock()
+	for _, address := range kept {
+		native.Free(address)
+	}
+	for _, g := range e.gpus {
+		g.releaseContext()
+	}
+	return nil
+}
+
+func (e *Engine) keepString(s string) uint64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.strings[s] == 0 {
+		e.strings[s] = native.Calloc(len(s) + 1)
+		copy(native.Bytes(e.strings[s], len(s)), s)
+	}
+	return e.strings[s]
+}
+
+// spawn starts a goroutine that Close waits for. The lock is held.
+func (e *Engine) spawn(run func()) {
+	e.goroutines++
+	go func() {
+		defer func() {
+			e.mu.Lock()
+			e.goroutines--
+			e.unlock()
+		}()
+		run()
+	}()
+}
+
+// ownThread binds the goroutine's thread to g, and makes it end with the goroutine, so
+// that no group which a failure left open reaches other code.
+func (g *gpu) ownThread() {
+	runtime.LockOSThread()
+	// Each op binds again, and reports a failure to.
+	_, _ = g.engine.lib.Call(native.Op{Func: native.SetCurrent, Args: native.Args{g.binding}}, nil)
+}
+
+// waiter is a goroutine that waits for a condition on the engine's state.
+type waiter struct {
+	holds func() bool
+	woken chan struct{}
+}
+
+// unlock is for those who changed what a waiter may wait for.
+func (e *Engine) unlock() {
+	e.waiters = slices.DeleteFunc(e.waiters, func(w *waiter) bool {
+		if !w.holds() {
+			return false
+		}
+		w.woken <- struct{}{}
+		return true
+	})
+	e.mu.Unlock()
+}
+
+// spinTime is how long a waiter or an idle worker spins, to save a wake-up that takes longer.
+const spinTime = 50 * time.Microsecond
+
+// await reports whether a condition, which is read under the lock, held before ctx ended.
+func (e *Engine) await(ctx context.Context, holds func() bool) bool {
+	e.mu.Lock()
+	if holds() {
+		e.mu.Unlock()
+		return true
+	}
+	w := &waiter{holds, make(chan struct{}, 1)}
+	if e.waiters = append(e.waiters, w); len(e.waiters) == 1 {
+		for _, worker := range e.workers {
+			if worker.flying > 0 {
+				worker.poke()
+			}
+		}
+	}
+	e.mu.Unlock()
+	if !e.crowded.Load() {
+		runtime.Gosched() // a worker that this goroutine has just woken runs first
+		spin(w.woken, spinTime)
+	}
+	select {
+	case <-w.woken:
+		return true
+	case <-ctx.Done():
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.waiters = without(e.waiters, w)
+	return len(w.woken) > 0
+}
+
+func (e *Engine) awaitFor(limit time.Duration, holds func() bool) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	return e.await(ctx, holds)
+}
+
+func spin(until chan struct{}, limit time.Duration) {
+	for start := time.Now(); len(until) == 0 && time.Since(start) < limit; { //nolint:revive // the condition is the work
+	}
+}
+
+// patience paces a thread that polls for something slow.
+type patience struct{ pause time.Duration }
+
+func (p *patience) wait() {
+	p.pause = min(2*p.pause+5*time.Microsecond, time.Millisecond)
+	if p.pause < 100*time.Microsecond {
+		runtime.Gosched()
+	} else {
+		time.Sleep(p.pause)
+	}
+}
+
+func without[T comparable](list []T, item T) []T {
+	return slices.DeleteFunc(list, func(other T) bool { return other == item })
+}
+
+func with[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+const noRank = -1
+
+var (
+	errEngineClosed = problem(backend.ErrInvalidUsage, "the backend is closed")
+	errForeign      = problem(backend.ErrInvalidArgument, "a buffer, stream or event belongs to another backend")
+)
+
+// problem returns an error that does not know its call yet.
+func problem(class error, format string, args ...any) *backend.Error {
+	return &backend.Error{Class: class, Rank: noRank, Detail: fmt.Sprintf(format, args...)}
+}
+
+// at returns a copy of err as the error of a call, or nil.
+func at(err *backend.Error, call string, rank int, site backend.Site) error {
+	if err == nil {
+		return nil
+	}
+	placed := *err
+	placed.Call, placed.Site = call, site
+	if placed.Rank == noRank {
+		placed.Rank = rank
+	}
+	return &placed
+}
+
+// stoppedWaiting is the error of a wait that leaves the work alone.
+func stoppedWaiting(ctx context.Context) *backend.Error {
+	err := problem(nil, "stopped waiting, and the queued work goes on: %v", ctx.Err())
+	err.Cause = ctx.Err()
+	return err
+}

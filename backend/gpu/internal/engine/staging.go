@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"math/bits"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+const (
+	// alignment keeps staged buffers as aligned as NCCL's widest loads like them.
+	alignment     = 256
+	smallestBlock = 4 << 10
+	// poolLimit bounds the idle bytes of one pool, apart from the block that came back last.
+	poolLimit = 256 << 20
+)
+
+// The places of staging memory.
+const (
+	onDevice = iota
+	pinned
+)
+
+var allocators = [...]struct{ alloc, free native.Func }{
+	onDevice: {native.DeviceAlloc, native.DeviceFree},
+	pinned:   {native.PinnedAlloc, native.PinnedFree},
+}
+
+// pool keeps idle staging memory by size, since pinning takes milliseconds.
+type pool struct {
+	idle  map[int][]uint64
+	bytes int
+}
+
+// block is staging memory, which goes back to its pool when it is released.
+type block struct {
+	resource
+	address uint64
+}
+
+func aligned(size int) int { return (size + alignment - 1) &^ (alignment - 1) }
+
+// blockSize rounds up to one of four sizes for each power of two.
+func blockSize(size int) int {
+	if size <= smallestBlock {
+		return smallestBlock
+	}
+	step := 1 << (bits.Len(uint(size-1)) - 3)
+	return (size + step - 1) &^ (step - 1)
+}
+
+func (g *gpu) newBlock(place, size int) (*block, *backend.Error) {
+	b, p := new(block), &g.staging[place]
+	size = blockSize(size)
+	g.engine.mu.Lock()
+	if idle := p.idle[size]; len(idle) > 0 {
+		b.address, p.idle[size] = idle[len(idle)-1], idle[:len(idle)-1]
+		p.bytes -= size
+	}
+	g.engine.mu.Unlock()
+	if b.address == 0 {
+		var err *backend.Error
+		if b.address, err = g.allocate(allocators[place].alloc, size); err != nil {
+			err.Detail = "no memory to stage the buffers in: " + err.Detail
+			return nil, err
+		}
+	}
+	b.release = func() {
+		if p.bytes > poolLimit {
+			g.emptyPool(place)
+		}
+		if p.idle == nil {
+			p.idle = make(map[int][]uint64)
+		}
+		p.idle[size] = append(p.idle[size], b.address)
+		p.bytes += size
+	}
+	return b, nil
+}
+
+func (b *block) bytes(offset, size int) []byte { return native.Bytes(b.address+uint64(offset), size) }
+
+func (g *gpu) emptyPool(place int) {
+	for _, idle := range g.staging[place].idle {
+		for _, address := range idle {
+			g.discard(allocators[place].free, address)
+		}
+	}
+	g.staging[place] = pool{}
+}
+
+func (g *gpu) emptyPools() {
+	g.emptyPool(onDevice)
+	g.emptyPool(pinned)
+}

@@ -1,0 +1,223 @@
+package engine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// revoke fails c's unfinished work and has the library stop it, unless that has happened.
+// NCCL drains such work as if it had succeeded, so this is its only error. The lock is held.
+func (c *conn) revoke(err *backend.Error) {
+	if c.err != nil || c.closed {
+		return
+	}
+	c.err = c.named(err)
+	c.gpu.engine.log.Warn("revoked a communicator", "comm", c.name, "rank", c.rank, "reason", err.Detail)
+	for _, p := range c.gpu.unfinished {
+		if slices.Contains(p.conns, c) {
+			p.fail(c.err, c)
+		}
+	}
+	c.requestStop()
+}
+
+// interrupt is revoke that also ends a session on a communicator that is revoked already.
+func (c *conn) interrupt(err *backend.Error) {
+	if c.err != nil && c.inSession {
+		c.requestStop()
+	}
+	c.revoke(err)
+}
+
+func (c *conn) requestStop() {
+	c.stops.Add(1)
+	if !c.stopping {
+		c.stopping = true
+		c.gpu.engine.spawn(c.stop)
+	}
+	if c.closed && !c.aborted {
+		return
+	}
+	for _, sibling := range c.family.members {
+		if sibling.err == nil {
+			sibling.revoke(problem(backend.ErrAborted, "a communicator with which it shares resources was stopped"))
+		}
+	}
+}
+
+// Revoke implements [backend.Revoker].
+func (c *conn) Revoke() error {
+	e := c.gpu.engine
+	err := e.lib.Require(native.CommRevoke)
+	c.gpu.poll()
+	c.update(func() {
+		if err == nil && c.revokedByUser {
+			err = problem(backend.ErrInvalidArgument, "the communicator was revoked already")
+		}
+		if err == nil {
+			c.revokedByUser, c.failureKnown = true, true
+			c.revoke(problem(backend.ErrAborted, "rank %d revoked the communicator", c.rank))
+		}
+	})
+	e.awaitFor(grace, c.quiet)
+	return at(err, "Revoke", c.rank, backend.Site{})
+}
+
+func (c *conn) quiet() bool { return !c.stopping && (c.err == nil || c.unfinished == 0) }
+
+// Close implements [backend.Conn]. The library's own calls may wait for peers or for other
+// work on the device, so if they take long they finish in the background.
+func (c *conn) Close(how backend.Departure) error {
+	e := c.gpu.engine
+	c.gpu.poll()
+	c.update(func() { c.shut(how) })
+	if !e.awaitFor(grace, c.quiet) {
+		e.log.Info("the library is still closing a communicator", "comm", c.name, "rank", c.rank)
+	}
+	return nil
+}
+
+func (c *conn) shut(how backend.Departure) {
+	if c.closed {
+		return
+	}
+	if how.Abort || c.unfinished > 0 || c.meetings > 0 {
+		err := problem(backend.ErrAborted, "rank %d %s", c.rank, how.Reason)
+		if !how.Abort {
+			err.Hint = "Close does not wait for queued work, so Sync or Finalize first"
+		}
+		c.revoke(err)
+	}
+	c.closed, c.aborted, c.failureKnown = true, c.err != nil, true
+	c.requestStop()
+}
+
+// stop is the thread that stops c's work, and ends c once it is closed.
+func (c *conn) stop() {
+	e := c.gpu.engine
+	c.gpu.ownThread()
+	hasTurn := c.seizeTurn()
+	for {
+		e.mu.Lock()
+		freed, clean, keep := c.freed, c.closed && !c.aborted, !c.closed && !c.paused && !c.finalized
+		e.mu.Unlock()
+		switch {
+		case freed:
+		case keep && c.pause(hasTurn):
+		default:
+			c.free(clean)
+			freed = true
+		}
+		e.mu.Lock()
+		if c.freed, c.paused = freed, true; freed || !c.closed {
+			break
+		}
+		e.mu.Unlock()
+	}
+	if hasTurn {
+		c.turn.Unlock()
+	}
+	// A parent that is still there points at a failed child's abort flag.
+	for c.freed && len(c.orphans) > 0 {
+		orphan := c.orphans[0]
+		c.orphans = c.orphans[1:]
+		e.mu.Unlock()
+		c.gpu.abort(orphan)
+		e.mu.Lock()
+	}
+	if c.stopping = false; c.closed {
+		c.forget()
+	}
+	e.unlock()
+}
+
+// seizeTurn waits for the turn. If its holder is blocked inside the library, as NCCL 2.22
+// is on first contact with a peer, only stopping without it can bring that thread back.
+func (c *conn) seizeTurn() bool {
+	var p patience
+	for start := time.Now(); !c.turn.TryLock(); p.wait() {
+		stuck := false
+		c.update(func() { stuck = c.err != nil && time.Since(start) > grace/2 })
+		if stuck {
+			return false
+		}
+	}
+	return true
+}
+
+// pause stops c's work and keeps c for Shrink, and reports whether the library could.
+func (c *conn) pause(hasTurn bool) bool {
+	g, lib := c.gpu, c.gpu.engine.lib
+	if !lib.Has(native.CommRevoke) {
+		return hasTurn && lib.Has(native.CommShrink) && c.pauseByShrink()
+	}
+	if _, err := lib.Call(c.op(native.CommRevoke), nil); err != nil && err.Is(backend.ErrInvalidArgument) {
+		return false
+	}
+	for p := new(patience); ; p.wait() {
+		// A failure that it had before may remain, but its work has stopped.
+		if busy, _ := g.state(c.comm); !busy {
+			return true
+		}
+	}
+}
+
+// pauseByShrink serves 2.27.3 to 2.28.3, which can shrink but not revoke. Their Shrink
+// stops the running work first, and only then refuses an empty list.
+func (c *conn) pauseByShrink() bool {
+	e := c.gpu.engine
+	if busy, err := c.gpu.state(c.comm); busy || err != nil {
+		return false
+	}
+	slot := native.Calloc(slotSize)
+	defer native.Free(slot)
+	config, _ := e.lib.Config(&backend.Config{}, e.blocking, nil) // an empty one is never refused
+	var data native.Data
+	_, _ = e.lib.Call(c.op(native.CommShrink, slot, native.Append(&data, config), 0, 0, native.ShrinkAbort), data)
+	return e.awaitFor(grace/2, func() bool {
+		return !slices.ContainsFunc(c.gpu.unfinished, func(p *part) bool { return p.task.issued && slices.Contains(p.conns, c) })
+	})
+}
+
+// free ends the library's communicator. Only ncclCommDestroy delivers what a finished
+// Send has left in the proxy's queue, and only ncclCommAbort takes a failed communicator.
+func (c *conn) free(clean bool) {
+	g, e := c.gpu, c.gpu.engine
+	if clean {
+		busy, err := g.state(c.comm)
+		clean = !busy && err == nil
+	}
+	if !clean {
+		g.abort(c.comm)
+		return
+	}
+	var ops []native.Op
+	c.update(func() {
+		for r := range c.registrations {
+			ops = r.appendUndo(ops)
+		}
+	})
+	e.cleanUp(append(ops, c.op(native.CommDestroy)))
+}
+
+func (g *gpu) abort(comm uint64) {
+	if comm != 0 {
+		g.engine.cleanUp([]native.Op{g.commOp(native.CommAbort, comm)})
+	}
+}
+
+// forget releases what a closed communicator held. The lock is held.
+func (c *conn) forget() {
+	for r := range c.registrations {
+		r.end()
+	}
+	if c.order != nil {
+		c.order.drop()
+	}
+	c.family.members, c.gpu.conns = without(c.family.members, c), without(c.gpu.conns, c)
+	c.device.worker.dismiss()
+	c.gpu.engine.log.Info("closed a communicator", "comm", c.name, "rank", c.rank, "aborted", c.aborted)
+}

@@ -1,0 +1,286 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// lane is an order in which tasks are issued.
+type lane struct{ last *task } // nil once that is issued
+
+// task is work that is issued as one: by a worker, or if run is set by that function.
+type task struct {
+	seq  uint64
+	kind backend.Kind // of its first call
+	site backend.Site
+	// reported is set if the launch returns the task's failure, which then skips the streams.
+	reported bool
+
+	parts []*part
+	// The ops go before, inside and after an NCCL group.
+	before, calls, after []native.Op
+	data                 native.Data
+	// simulate ends the group with ncclGroupSimulateEnd, on the SimInfo that starts data.
+	simulate bool
+	run      func()
+
+	lanes     []*lane
+	blockers  int
+	followers []*task
+	issued    bool
+
+	// Most tasks need no other storage.
+	inline struct {
+		part  part
+		parts [1]*part
+		calls [1]native.Op
+		lanes [3]*lane
+		next  [1]*task
+	}
+}
+
+// part is a task's share of one device. It is done when its event is.
+type part struct {
+	task    *task
+	gpu     *gpu
+	streams []*stream // the first leads: it takes the copies and the event
+	conns   []*conn
+	uses    []*resource
+	event   uint64
+
+	records, awaits *recording
+	lender          *worker // which the part keeps for awaits
+
+	slot      int // in gpu.unfinished
+	err       error
+	cancelled bool // its copies and kernel are not to run
+	done      bool
+
+	inline struct {
+		streams [1]*stream
+		conns   [1]*conn
+		uses    [3]*resource
+	}
+}
+
+func (t *task) newPart(g *gpu) *part {
+	p := &t.inline.part
+	if t.parts == nil {
+		t.parts = t.inline.parts[:0]
+	} else {
+		p = new(part)
+	}
+	p.task, p.gpu = t, g
+	p.streams, p.conns, p.uses = p.inline.streams[:0], p.inline.conns[:0], p.inline.uses[:0]
+	t.parts = append(t.parts, p)
+	return p
+}
+
+func (p *part) lead() uint64    { return p.streams[0].handle }
+func (p *part) worker() *worker { return p.streams[0].device.worker }
+
+func (t *task) done() bool {
+	return !slices.ContainsFunc(t.parts, func(p *part) bool { return !p.done })
+}
+
+// failure returns the error of the first part that has one.
+func (t *task) failure() error {
+	for _, p := range t.parts {
+		if p.err != nil {
+			return p.err
+		}
+	}
+	return nil
+}
+
+// follow makes t wait until another task is issued.
+func (t *task) follow(earlier *task) {
+	if earlier == nil || earlier.issued {
+		return
+	}
+	if earlier.followers == nil {
+		earlier.followers = earlier.inline.next[:0]
+	}
+	if n := len(earlier.followers); n == 0 || earlier.followers[n-1] != t {
+		earlier.followers = append(earlier.followers, t)
+		t.blockers++
+	}
+}
+
+func (t *task) enter(l *lane) {
+	if l.last == t {
+		return
+	}
+	if t.lanes == nil {
+		t.lanes = t.inline.lanes[:0]
+	}
+	t.follow(l.last)
+	l.last, t.lanes = t, append(t.lanes, l)
+}
+
+// enterLanesOf puts t behind all that the parts must follow. Launches on one device go
+// in the order that they were made, as NCCL demands of several communicators. That also
+// gives a worker one group at a time, which is all that a thread can have before 2.27.
+func (t *task) enterLanesOf(parts []*part) {
+	for _, p := range parts {
+		for _, s := range p.streams {
+			t.enter(&s.lane)
+		}
+		for _, c := range p.conns {
+			t.enter(&c.family.lane)
+			t.enter(&p.worker().launches)
+		}
+	}
+}
+
+// queue admits a task that has entered its lanes. The lock is held, as in all below.
+func (e *Engine) queue(t *task) {
+	e.seq++
+	t.seq = e.seq
+	for _, p := range t.parts {
+		p.slot, p.gpu.unfinished = len(p.gpu.unfinished), append(p.gpu.unfinished, p)
+		e.unfinished++
+		p.worker().parts++
+		for _, r := range p.uses {
+			r.uses++
+		}
+		for _, s := range p.streams {
+			s.last = p
+			if s.uses++; s.borrowed {
+				s.device.streams[s] = struct{}{}
+			}
+		}
+		for _, c := range p.conns {
+			c.last = p
+			c.unfinished++
+		}
+	}
+	if t.blockers == 0 {
+		e.start(t)
+	}
+}
+
+func (e *Engine) start(t *task) {
+	if t.run == nil {
+		w := t.parts[0].worker()
+		w.ready = append(w.ready, t)
+		w.poke()
+		return
+	}
+	e.spawn(func() {
+		defer func() {
+			e.mu.Lock()
+			e.markIssued(t)
+			e.unlock()
+		}()
+		t.run()
+	})
+}
+
+// markIssued starts the tasks that waited for t, and the watch on its parts.
+func (e *Engine) markIssued(t *task) {
+	t.issued = true
+	for _, l := range t.lanes {
+		if l.last == t {
+			l.last = nil
+		}
+	}
+	for _, next := range t.followers {
+		if next.blockers--; next.blockers == 0 {
+			e.start(next)
+		}
+	}
+	t.followers, t.inline.next[0] = nil, nil
+	for i, p := range t.parts {
+		lead, w := p.streams[0], p.worker()
+		if len(lead.flying) == 0 {
+			p.gpu.busy = append(p.gpu.busy, lead)
+		}
+		lead.flying = append(lead.flying, p)
+		if w.flying++; i > 0 {
+			w.poke()
+		}
+	}
+}
+
+// retire ends the oldest part in flight on a stream.
+func (s *stream) retire() {
+	p := s.flying[0]
+	g, w := p.gpu, p.worker()
+	if s.flying[0] = nil; len(s.flying) == 1 {
+		s.flying, g.busy = s.flying[:0], without(g.busy, s)
+	} else {
+		s.flying = s.flying[1:]
+	}
+	if p.awaits != nil {
+		if f := p.awaits.inherited(); f.err != nil {
+			s.addFailure(failure{p.task.seq, f.err, f.conn})
+		}
+		p.lender.dismiss()
+		p.awaits = nil
+	}
+	if p.records != nil {
+		p.records.failure = s.firstFailure(p.task.seq)
+	}
+	p.done = true
+	moved := g.unfinished[len(g.unfinished)-1]
+	moved.slot, g.unfinished[p.slot] = p.slot, moved
+	g.unfinished = slices.Delete(g.unfinished, len(g.unfinished)-1, len(g.unfinished))
+	g.engine.unfinished--
+	if p.event != 0 {
+		g.events[untimed] = append(g.events[untimed], p.event)
+	}
+	for _, r := range p.uses {
+		r.uses--
+		r.settle()
+	}
+	for _, s := range p.streams {
+		s.uses--
+		s.settle()
+		s.forget()
+	}
+	for _, c := range p.conns {
+		c.unfinished--
+	}
+	w.flying--
+	if w.parts--; w.parts == 0 && w.users == 0 {
+		w.poke()
+	}
+	g.pokeForGarbage()
+}
+
+// fail gives an unfinished part its error, unless it has one. Cause may be nil.
+func (p *part) fail(err *backend.Error, cause *conn) {
+	t := p.task
+	if p.err != nil {
+		return
+	}
+	rank := noRank
+	if len(p.conns) > 0 {
+		rank = p.conns[0].rank
+	}
+	if !t.reported && t.site != (backend.Site{}) {
+		placed := *err
+		placed.Detail = fmt.Sprintf("queued at %v: %s", t.site, err.Detail)
+		err = &placed
+	}
+	if p.err = at(err, t.kind.String(), rank, t.site); t.reported {
+		return
+	}
+	for _, s := range p.streams {
+		s.addFailure(failure{t.seq, p.err, cause})
+	}
+}
+
+// cancel fails a part and stops what can be stopped of it. Its communicators are
+// revoked, since their peers expect the calls.
+func (p *part) cancel(err *backend.Error) {
+	p.cancelled = true
+	for _, c := range p.conns {
+		c.revoke(err)
+	}
+	p.fail(err, nil)
+}

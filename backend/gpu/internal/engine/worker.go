@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// worker is the thread that issues a device's tasks and watches them.
+type worker struct {
+	gpu  *gpu
+	wake chan struct{}
+
+	launches lane
+	ready    []*task
+	users    int // handles, communicators, and calls in progress
+	parts    int // unfinished ones that its streams lead
+	flying   int // those of them that are issued
+	ended    bool
+
+	// The rest is the thread's own.
+	group group
+	ops   []native.Op
+	timer *time.Timer
+}
+
+// hire returns a worker for one more handle. The lock is held.
+func (g *gpu) hire(private bool) *worker {
+	e, w := g.engine, g.shared
+	if private || w == nil {
+		w = &worker{gpu: g, wake: make(chan struct{}, 1), timer: time.NewTimer(time.Hour)}
+		if !private {
+			g.shared = w
+		}
+		g.workers++
+		e.setWorkers(append(e.workers, w))
+		e.spawn(w.serve)
+	}
+	w.users++
+	return w
+}
+
+func (e *Engine) setWorkers(workers []*worker) {
+	e.workers = workers
+	e.crowded.Store(2*len(workers) > runtime.GOMAXPROCS(0))
+}
+
+// dismiss takes away one user. The lock is held.
+func (w *worker) dismiss() {
+	if w.users--; w.users == 0 {
+		w.poke()
+	}
+}
+
+func (w *worker) poke() {
+	select {
+	case w.wake <- struct{}{}:
+	default:
+	}
+}
+
+// agenda is what a worker has to do next.
+type agenda struct {
+	task                *task
+	watch, sweep, leave bool
+	awaited             bool // someone may wait for what it watches
+}
+
+// pollInterval is how many tasks a busy worker issues between polls, if nobody waits.
+const pollInterval = 32
+
+func (w *worker) serve() {
+	w.gpu.ownThread()
+	defer w.timer.Stop()
+	var idleSince time.Time
+	for unpolled := 0; ; {
+		next := w.plan()
+		if next.leave {
+			w.leave()
+			return
+		}
+		progress := w.group.task != nil && w.advance()
+		if next.task != nil {
+			w.issue(next.task)
+			unpolled, progress = unpolled+1, true
+		}
+		if next.watch && (next.task == nil || next.awaited || unpolled >= pollInterval) {
+			unpolled, progress = 0, w.gpu.poll() || progress
+		}
+		if next.sweep {
+			w.gpu.sweep(false)
+		}
+		switch {
+		case progress:
+			idleSince = time.Time{}
+		case idleSince.IsZero():
+			idleSince = time.Now()
+			fallthrough
+		default:
+			w.pause(time.Since(idleSince), next)
+		}
+	}
+}
+
+func (w *worker) plan() agenda {
+	select {
+	case <-w.wake:
+	default:
+	}
+	g, e := w.gpu, w.gpu.engine
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	next := agenda{watch: w.flying > 0, sweep: g.hasGarbage(), leave: w.users == 0 && w.parts == 0}
+	next.awaited = next.watch && len(e.waiters) > 0
+	if len(w.ready) > 0 {
+		next.task, w.ready = w.ready[0], slices.Delete(w.ready, 0, 1)
+		for _, p := range next.task.parts {
+			if p.event = p.gpu.idleEvent(untimed); p.cancelled {
+				next.task.omitCopies(p.gpu)
+			}
+		}
+	}
+	if next.leave {
+		if g.workers--; g.shared == w {
+			g.shared = nil
+		}
+		e.setWorkers(without(e.workers, w))
+	}
+	return next
+}
+
+func (w *worker) leave() {
+	g, e := w.gpu, w.gpu.engine
+	g.retire()
+	g.sweep(false)
+	e.mu.Lock()
+	w.ended = true
+	e.unlock()
+}
+
+// How long a worker keeps to each way of polling while someone waits. A Go timer is the
+// last way, since it takes a millisecond at least.
+const (
+	eagerTime = 2 * time.Millisecond
+	napTime   = 50 * time.Millisecond
+)
+
+func (w *worker) pause(idle time.Duration, next agenda) {
+	crowded, urgent := w.gpu.engine.crowded.Load(), next.awaited || w.group.task != nil
+	switch {
+	case !crowded && (idle < spinTime || urgent && idle < eagerTime):
+		spin(w.wake, time.Microsecond)
+	case urgent && idle < eagerTime:
+		runtime.Gosched()
+	case urgent && !crowded && idle < napTime:
+		native.Sleep(idle / 64)
+	case urgent || next.watch:
+		w.timer.Reset(time.Millisecond)
+		select {
+		case <-w.wake:
+		case <-w.timer.C:
+		}
+	default:
+		<-w.wake
+	}
+}

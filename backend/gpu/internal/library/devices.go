@@ -1,0 +1,124 @@
+package library
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+)
+
+// Device is a GPU.
+type Device struct {
+	backend.DeviceInfo
+	// Architecture is such as "sm90" or "gfx942", or empty if HIP does not say.
+	Architecture string
+	// Handle is what the device library knows it by.
+	Handle     uint64
+	capability int // CUDA's, as major*10 + minor
+}
+
+// dispensable lists the device functions that only refine a check.
+var dispensable = []native.Func{native.PointerAttribute, native.DeviceProperties}
+
+// LoadDeviceLibrary loads CUDA's driver or HIP, by path or soname. If name is empty, it
+// takes the one that the collective library sees.
+func (l *Library) LoadDeviceLibrary(name string) (err error) {
+	object := l.object
+	if name != "" {
+		if object, err = open(name); err != nil {
+			return err
+		}
+	}
+	table := l.Table
+	for f := range native.Funcs {
+		if names := f.Names(l.RCCL); f.OfDevice() && len(names) > 0 && !table.Resolve(f, object, names) && !slices.Contains(dispensable, f) {
+			return fmt.Errorf("it has no %s", names[0])
+		}
+	}
+	l.Table, l.DevicePath = table, fileOf(object, l.NameOf(native.Init))
+	version, _ := l.Call(native.Op{Func: native.DriverVersion}, nil) // ListDevices reports a library that does not work
+	l.DeviceVersion = int(int32(version))
+	return nil
+}
+
+// DeviceLibraryVersion returns such as "CUDA 13.2" or "HIP 6.3", or "" if it is unknown.
+func (l *Library) DeviceLibraryVersion() string {
+	switch v := l.DeviceVersion; {
+	case v <= 0:
+		return ""
+	case l.RCCL:
+		return fmt.Sprintf("HIP %d.%d", v/10_000_000, v/100_000%100)
+	default:
+		return fmt.Sprintf("CUDA %d.%d", v/1000, v%1000/10)
+	}
+}
+
+// ListDevices starts the device library and fills in Devices. It makes no context.
+func (l *Library) ListDevices() error {
+	ops := []native.Op{{Func: native.Init}, {Func: native.DeviceCount}}
+	if at := l.Run(ops, nil); at < len(ops) {
+		return errors.New(l.Failure(&ops[at]).Detail)
+	}
+	var devices []Device
+	for ordinal := range int(int32(ops[1].Out)) {
+		d, err := l.describe(ordinal)
+		if err != nil {
+			return fmt.Errorf("device %d: %s", ordinal, err.Detail)
+		}
+		// Some devices have no UUID of their own, yet package coll tells them apart by it.
+		for slices.ContainsFunc(devices, func(o Device) bool { return o.UUID == d.UUID }) {
+			d.UUID[15]++
+		}
+		devices = append(devices, d)
+	}
+	if l.Devices = devices; len(devices) == 0 {
+		return errors.New("it counts 0 devices")
+	}
+	return nil
+}
+
+// Sizes in bytes. HIP's properties take 1,472, and start with the name and the UUID.
+const (
+	nameSize       = 256
+	uuidSize       = 16
+	propertiesSize = 4096
+)
+
+// The architecture is found by its text, so that nothing rests on the properties' layout.
+var amdArchitecture = regexp.MustCompile(`gfx[0-9a-f]{3,}`)
+
+func (l *Library) describe(ordinal int) (Device, *backend.Error) {
+	d := Device{DeviceInfo: backend.DeviceInfo{Ordinal: ordinal}, Handle: uint64(ordinal)}
+	if !l.RCCL {
+		var err *backend.Error
+		if d.Handle, err = l.Call(native.Op{Func: native.DeviceGet, Args: native.Args{d.Handle}}, nil); err != nil {
+			return d, err
+		}
+	}
+	data := make(native.Data, nameSize+uuidSize+propertiesSize)
+	ops := []native.Op{
+		{Func: native.DeviceName, Args: native.Args{d.Handle, 0, nameSize - 1}},
+		{Func: native.DeviceUUID, Args: native.Args{d.Handle, nameSize}},
+	}
+	if !l.RCCL {
+		ops = append(ops, native.Op{Func: native.DeviceAttribute, Args: native.Args{d.Handle, native.CapabilityMajor}},
+			native.Op{Func: native.DeviceAttribute, Args: native.Args{d.Handle, native.CapabilityMinor}})
+	} else if l.Has(native.DeviceProperties) {
+		ops = append(ops, native.Op{Func: native.DeviceProperties, Args: native.Args{d.Handle, nameSize + uuidSize}})
+	}
+	if at := l.Run(ops, data); at < len(ops) {
+		return d, l.Failure(&ops[at])
+	}
+	d.Name, d.UUID = string(data[:bytes.IndexByte(data, 0)]), [uuidSize]byte(data[nameSize:])
+	if l.RCCL {
+		d.Architecture = string(amdArchitecture.Find(data[2*(nameSize+uuidSize):]))
+	} else {
+		d.capability = int(ops[2].Out*10 + ops[3].Out)
+		d.Architecture = fmt.Sprintf("sm%d", d.capability)
+	}
+	return d, nil
+}

@@ -1,0 +1,89 @@
+package native
+
+import "math"
+
+// Config is ncclConfig_t as of NCCL 2.30.7, which has no padding. An older library reads
+// only the fields that it knows, and a newer one takes defaults for those that follow.
+type Config struct {
+	Size                                       uint64
+	Magic, Version                             uint32
+	Blocking, CgaClusterSize, MinCTAs, MaxCTAs int32
+	NetName                                    uint64
+	SplitShare, TrafficClass                   int32
+	CommName                                   uint64
+	CollnetEnable, CTAPolicy                   int32
+	ShrinkShare, NvlsCTAs                      int32
+	NChannelsPerNetPeer, NvlinkCentricSched    int32
+	GraphUsageMode, NumRmaCtx                  int32
+	MaxP2pPeers, GraphStreamOrdering           int32
+}
+
+// SimInfo is ncclSimInfo_t.
+type SimInfo struct {
+	Size           uint64
+	Magic, Version uint32
+	EstimatedTime  float32 // microseconds; negative if unset
+}
+
+// NCCL's constants.
+const (
+	LayoutVersion = 23007
+	ConfigMagic   = 0xcafebeef
+	SimInfoMagic  = 0x74685283
+	Unset         = math.MinInt32
+
+	ScalarOnDevice = 0
+	ScalarOnHost   = 1
+	ShrinkAbort    = 1
+	SuspendMemory  = 1
+	CTAPolicyZero  = 2
+
+	StatSuspendable = 0
+	StatSuspended   = 1
+	StatPersistent  = 2
+)
+
+// ncclDataType_t.
+const (
+	Int8 = iota
+	Uint8
+	Int32
+	Uint32
+	Int64
+	Uint64
+	Float16
+	Float32
+	Float64
+	BFloat16
+	Float8E4M3
+	Float8E5M2
+)
+
+// ncclRedOp_t.
+const (
+	Sum = iota
+	Prod
+	Max
+	Min
+	Avg
+)
+
+// Constants that CUDA and HIP share.
+const (
+	OutOfMemory = 2
+	NotReady    = 600
+
+	StreamNonBlocking = 1
+	EventUntimed      = 2
+	// PinnedEverywhere is portable and mapped: any device can use the host's address.
+	PinnedEverywhere = 1 | 2
+	// StreamPerThread names a different stream on each thread.
+	StreamPerThread = 2
+)
+
+// CUDA's attributes.
+const (
+	CapabilityMajor = 75
+	CapabilityMinor = 76
+	PointerOrdinal  = 9
+)

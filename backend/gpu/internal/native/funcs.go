@@ -1,0 +1,234 @@
+package native
+
+import "strings"
+
+// Func is a library function, under whichever name the loaded library gives it.
+type Func uint32
+
+// The device library's functions, and from AllGather on the collective library's.
+// run.c knows the numbers of the first two.
+const (
+	GetCurrent Func = iota
+	SetCurrent
+	Init
+	DriverVersion
+	ErrorName
+	DeviceCount
+	DeviceGet
+	DeviceName
+	DeviceUUID
+	DeviceAttribute
+	DeviceProperties
+	ContextRetain
+	ContextRelease
+	PointerAttribute
+	DeviceAlloc
+	DeviceFree
+	PinnedAlloc
+	PinnedFree
+	CopyToDevice
+	CopyToHost
+	CopyOnDevice
+	StreamCreate
+	StreamDestroy
+	StreamWaitEvent
+	EventCreate
+	EventDestroy
+	EventRecord
+	EventQuery
+	EventElapsed
+
+	AllGather
+	AllReduce
+	AllReduceWithBias
+	AllToAllv
+	AlltoAll
+	Bcast
+	Broadcast
+	CommAbort
+	CommCount
+	CommCuDevice
+	CommDeregister
+	CommDestroy
+	CommFinalize
+	CommGetAsyncError
+	CommGetUniqueId
+	CommGrow
+	CommInitAll
+	CommInitRank
+	CommInitRankConfig
+	CommInitRankScalable
+	CommMemStats
+	CommRegister
+	CommResume
+	CommRevoke
+	CommShrink
+	CommSplit
+	CommSuspend
+	CommUserRank
+	CommWindowDeregister
+	CommWindowRegister
+	Gather
+	GetErrorString
+	GetLastError
+	GetUniqueId
+	GetVersion
+	GroupEnd
+	GroupSimulateEnd
+	GroupStart
+	MemAlloc
+	MemFree
+	ParamBind
+	ParamDumpAll
+	ParamGet
+	ParamGetAllParameterKeys
+	ParamGetI16
+	ParamGetI32
+	ParamGetI64
+	ParamGetI8
+	ParamGetParameter
+	ParamGetStr
+	ParamGetU16
+	ParamGetU32
+	ParamGetU64
+	ParamGetU8
+	PutSignal
+	Recv
+	RedOpCreatePreMulSum
+	RedOpDestroy
+	Reduce
+	ReduceScatter
+	ResetDebugInit
+	Scatter
+	Send
+	Signal
+	WaitSignal
+	WinGetUserPtr
+
+	funcCount
+)
+
+// Names that share a string are alternatives, the preferred one first.
+var deviceNames = [AllGather]struct{ cuda, hip string }{
+	GetCurrent:       {"cuCtxGetCurrent", "hipGetDevice"},
+	SetCurrent:       {"cuCtxSetCurrent", "hipSetDevice"},
+	Init:             {"cuInit", "hipInit"},
+	DriverVersion:    {"cuDriverGetVersion", "hipRuntimeGetVersion"},
+	ErrorName:        {"cuGetErrorName", "hipGetErrorName"},
+	DeviceCount:      {"cuDeviceGetCount", "hipGetDeviceCount"},
+	DeviceGet:        {"cuDeviceGet", ""},
+	DeviceName:       {"cuDeviceGetName", "hipDeviceGetName"},
+	DeviceUUID:       {"cuDeviceGetUuid_v2 cuDeviceGetUuid", "hipDeviceGetUuid"},
+	DeviceAttribute:  {"cuDeviceGetAttribute", ""},
+	DeviceProperties: {"", "hipGetDevicePropertiesR0600"},
+	ContextRetain:    {"cuDevicePrimaryCtxRetain", ""},
+	ContextRelease:   {"cuDevicePrimaryCtxRelease_v2", ""},
+	PointerAttribute: {"cuPointerGetAttribute", ""},
+	DeviceAlloc:      {"cuMemAlloc_v2", "hipMalloc"},
+	DeviceFree:       {"cuMemFree_v2", "hipFree"},
+	PinnedAlloc:      {"cuMemHostAlloc", "hipHostMalloc"},
+	PinnedFree:       {"cuMemFreeHost", "hipHostFree"},
+	CopyToDevice:     {"cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"},
+	CopyToHost:       {"cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"},
+	CopyOnDevice:     {"cuMemcpyDtoDAsync_v2", "hipMemcpyDtoDAsync"},
+	StreamCreate:     {"cuStreamCreate", "hipStreamCreateWithFlags"},
+	StreamDestroy:    {"cuStreamDestroy_v2", "hipStreamDestroy"},
+	StreamWaitEvent:  {"cuStreamWaitEvent", "hipStreamWaitEvent"},
+	EventCreate:      {"cuEventCreate", "hipEventCreateWithFlags"},
+	EventDestroy:     {"cuEventDestroy_v2", "hipEventDestroy"},
+	EventRecord:      {"cuEventRecord", "hipEventRecord"},
+	EventQuery:       {"cuEventQuery", "hipEventQuery"},
+	EventElapsed:     {"cuEventElapsedTime", "hipEventElapsedTime"},
+}
+
+var collectiveNames = [funcCount]string{
+	AllGather:                "ncclAllGather",
+	AllReduce:                "ncclAllReduce",
+	AllReduceWithBias:        "ncclAllReduceWithBias",
+	AllToAllv:                "ncclAlltoAllv ncclAllToAllv",
+	AlltoAll:                 "ncclAlltoAll ncclAllToAll",
+	Bcast:                    "ncclBcast",
+	Broadcast:                "ncclBroadcast",
+	CommAbort:                "ncclCommAbort",
+	CommCount:                "ncclCommCount",
+	CommCuDevice:             "ncclCommCuDevice",
+	CommDeregister:           "ncclCommDeregister",
+	CommDestroy:              "ncclCommDestroy",
+	CommFinalize:             "ncclCommFinalize",
+	CommGetAsyncError:        "ncclCommGetAsyncError",
+	CommGetUniqueId:          "ncclCommGetUniqueId",
+	CommGrow:                 "ncclCommGrow",
+	CommInitAll:              "ncclCommInitAll",
+	CommInitRank:             "ncclCommInitRank",
+	CommInitRankConfig:       "ncclCommInitRankConfig",
+	CommInitRankScalable:     "ncclCommInitRankScalable",
+	CommMemStats:             "ncclCommMemStats",
+	CommRegister:             "ncclCommRegister",
+	CommResume:               "ncclCommResume",
+	CommRevoke:               "ncclCommRevoke",
+	CommShrink:               "ncclCommShrink",
+	CommSplit:                "ncclCommSplit",
+	CommSuspend:              "ncclCommSuspend",
+	CommUserRank:             "ncclCommUserRank",
+	CommWindowDeregister:     "ncclCommWindowDeregister",
+	CommWindowRegister:       "ncclCommWindowRegister",
+	Gather:                   "ncclGather",
+	GetErrorString:           "ncclGetErrorString",
+	GetLastError:             "ncclGetLastError",
+	GetUniqueId:              "ncclGetUniqueId",
+	GetVersion:               "ncclGetVersion",
+	GroupEnd:                 "ncclGroupEnd",
+	GroupSimulateEnd:         "ncclGroupSimulateEnd",
+	GroupStart:               "ncclGroupStart",
+	MemAlloc:                 "ncclMemAlloc",
+	MemFree:                  "ncclMemFree",
+	ParamBind:                "ncclParamBind",
+	ParamDumpAll:             "ncclParamDumpAll",
+	ParamGet:                 "ncclParamGet",
+	ParamGetAllParameterKeys: "ncclParamGetAllParameterKeys",
+	ParamGetI16:              "ncclParamGetI16",
+	ParamGetI32:              "ncclParamGetI32",
+	ParamGetI64:              "ncclParamGetI64",
+	ParamGetI8:               "ncclParamGetI8",
+	ParamGetParameter:        "ncclParamGetParameter",
+	ParamGetStr:              "ncclParamGetStr",
+	ParamGetU16:              "ncclParamGetU16",
+	ParamGetU32:              "ncclParamGetU32",
+	ParamGetU64:              "ncclParamGetU64",
+	ParamGetU8:               "ncclParamGetU8",
+	PutSignal:                "ncclPutSignal",
+	Recv:                     "ncclRecv",
+	RedOpCreatePreMulSum:     "ncclRedOpCreatePreMulSum",
+	RedOpDestroy:             "ncclRedOpDestroy",
+	Reduce:                   "ncclReduce",
+	ReduceScatter:            "ncclReduceScatter",
+	ResetDebugInit:           "ncclResetDebugInit",
+	Scatter:                  "ncclScatter",
+	Send:                     "ncclSend",
+	Signal:                   "ncclSignal",
+	WaitSignal:               "ncclWaitSignal",
+	WinGetUserPtr:            "ncclWinGetUserPtr",
+}
+
+// OfDevice reports whether f belongs to the device library.
+func (f Func) OfDevice() bool { return f < AllGather }
+
+// Names returns f's symbols on CUDA or on HIP, the preferred one first. There may be none.
+func (f Func) Names(hip bool) []string {
+	switch {
+	case !f.OfDevice():
+		return strings.Fields(collectiveNames[f])
+	case hip:
+		return strings.Fields(deviceNames[f].hip)
+	}
+	return strings.Fields(deviceNames[f].cuda)
+}
+
+// Funcs yields every function.
+func Funcs(yield func(Func) bool) {
+	for f := range funcCount {
+		if !yield(f) {
+			return
+		}
+	}
+}
