@@ -115,7 +115,8 @@ func (w *worker) plan() agenda {
 	next := agenda{watch: w.flying > 0, sweep: g.hasGarbage(), leave: w.users == 0 && w.parts == 0}
 	next.awaited = next.watch && len(e.waiters) > 0
 	if len(w.ready) > 0 {
-		next.task, w.ready = w.ready[0], slices.Delete(w.ready, 0, 1)
+		next.task = w.ready[0]
+		w.ready = slices.Delete(w.ready, 0, 1)
 		for _, p := range next.task.parts {
 			if p.event = p.gpu.idleEvent(untimed); p.cancelled {
 				next.task.omitCopies(p.gpu)
