@@ -96,7 +96,7 @@ var victimRounds = map[string]func(ranks []*victim, round int) error{
 			return err
 		}
 		err = v.unload(v.load(round), child.Do(v.ctx, coll.AllReduce(asWords(v.send), asWords(v.recv), coll.Sum)))
-		return errors.Join(err, child.Close())
+		return errors.Join(err, child.Close(), v.Err()) // if all ranks Revoke, Split goes on working
 	},
 	"Do behind Enqueue": func(ranks []*victim, round int) error {
 		v := ranks[0]

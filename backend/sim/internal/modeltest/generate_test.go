@@ -155,13 +155,20 @@ func (g *generator) copyWhole(rank, from, to int) {
 
 func (g *generator) compute() { g.move(kernel, false, false) }
 
-func (g *generator) transfer() { g.move(copyData, g.oneIn(3), g.oneIn(3)) }
+func (g *generator) transfer() { g.move(copyData, g.oneIn(2), g.oneIn(3)) }
 
 func (g *generator) move(k kind, fromHost, toHost bool) {
 	rank, c := g.anyRank(), local(k, g.anyStream())
 	next := g.places(rank)
 	c.src, c.dst, c.count = next(fromHost), next(toHost), 1+g.IntN(slotLen-maxOffset)
-	g.add(rank, toHost, c)
+	if g.oneIn(2) { // whole slots touch their neighbours
+		c.src.offset, c.dst.offset, c.count = c.src.offset/slotLen*slotLen, c.dst.offset/slotLen*slotLen, slotLen
+	}
+	if g.add(rank, toHost, c); fromHost { // the host may reuse its source at once
+		c.stream, c.src, c.dst = g.anyStream(), next(true), c.src
+		c.src.offset = c.src.offset / slotLen * slotLen
+		g.add(rank, true, c)
+	}
 }
 
 func (g *generator) free() {

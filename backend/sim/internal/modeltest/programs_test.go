@@ -20,7 +20,7 @@ import (
 	"github.com/goccl/goccl/coll"
 )
 
-const defaultPrograms = 600
+const defaultPrograms = 1200
 
 func setting(t *testing.T, name string, fallback int) int {
 	n, err := strconv.Atoi(cmp.Or(os.Getenv(name), strconv.Itoa(fallback)))
@@ -33,9 +33,10 @@ func TestRandomProgramsGetTheModelsVerdict(t *testing.T) {
 	counts := map[class]int{}
 	for seed := first; seed < first+count; seed++ {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
-		p := generate(random)
+		draw := []func(*rand.Rand) *program{generate, tangle}[seed%2]
+		p := draw(random)
 		for newModel(p).runAll().unfit {
-			p = generate(random)
+			p = draw(random)
 		}
 		synctest.Test(t, func(t *testing.T) {
 			c, err := judge(t.Context(), p, random)
