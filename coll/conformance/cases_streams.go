@@ -163,7 +163,7 @@ func (p *plan) kernelOfBackend(s stalled) error {
 		},
 		s.finds("an AllReduce before a kernel", s.sum, 3),
 	)
-	if onHost, onGPU := goCalls.Load(), gpuCalls.Load(); err == nil && (onHost+onGPU != 1 || onGPU == 1 && p.info.Features.Has(backend.FeatureGoKernels)) {
+	if onHost, onGPU := goCalls.Load(), gpuCalls.Load(); err == nil && (onHost+onGPU != 1 || onGPU == 1 && p.info.Features&(backend.FeatureGoKernels|backend.FeatureGPUKernels) == backend.FeatureGoKernels) {
 		return fmt.Errorf("a kernel's Go function was called %d times and its GPU function %d", onHost, onGPU)
 	}
 	return err

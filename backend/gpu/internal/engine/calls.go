@@ -145,10 +145,11 @@ func (b *builder) addReduction(p *part, call *backend.Call, op native.Op, send, 
 		op.Args[argPeer] = b.input(p, &call.Bias).address
 	} else if c.size == 1 {
 		// NCCL's scaling kernel for one rank refuses 8-bit floats, and has dropped tails.
+		if (call.Op == dtype.Avg || call.Op == dtype.PreMulSum) && library.IsFloat8(call.Type) {
+			return b.addScaling(p, call, send, recv)
+		}
 		if call.Op == dtype.Avg {
 			op.Args[argOp] = native.Sum
-		} else if call.Op == dtype.PreMulSum && library.IsFloat8(call.Type) {
-			return b.addScaling(p, call, send, recv)
 		}
 	}
 	if call.Op != dtype.PreMulSum {

@@ -136,6 +136,9 @@ func (c *conn) refusal(n need) *backend.Error {
 		if n > needsSuspended && !c.closed {
 			revoked.Hint = "its work could be stopped only by ncclCommAbort, which leaves nothing to use but Close"
 		}
+		if c.revokedByUser && !c.closed { // as NCCL has it
+			revoked.Class = backend.ErrInvalidUsage
+		}
 		err = &revoked
 	case c.closed:
 		err = problem(backend.ErrInvalidUsage, "the communicator is closed")

@@ -122,9 +122,12 @@ func (b *builder) mirror(p *part, spans []span, firstWritten int) ([][]byte, *ba
 	return views, nil
 }
 
-// addScaling does one rank's PreMulSum of 8-bit floats on the host.
+// addScaling does one rank's Avg or PreMulSum of 8-bit floats on the host.
 func (b *builder) addScaling(p *part, call *backend.Call, send, recv span) *backend.Error {
 	t, scalar := call.Type, call.Scalar
+	if call.Op == dtype.Avg {
+		scalar = t.AvgScalar(1)
+	}
 	views, err := b.mirror(p, []span{send, b.input(p, &call.DeviceScalar), recv}, 2)
 	b.onHost = append(b.onHost, func() *backend.Error {
 		if views[1] != nil {

@@ -169,7 +169,7 @@ func (c *conn) pause(hasTurn bool) bool {
 // stops the running work first, and only then refuses an empty list.
 func (c *conn) pauseByShrink() bool {
 	e := c.gpu.engine
-	if busy, err := c.gpu.state(c.comm); busy || err != nil {
+	if busy, _ := c.gpu.state(c.comm); busy {
 		return false
 	}
 	slot := native.Calloc(slotSize)
