@@ -1,0 +1,244 @@
+// Package diff compares a backend with the simulator, and tells rounding from a bug.
+//
+// Each call gets one verdict: identical to the simulator's bits; explained by a named
+// legal order and arithmetic; inside the bound for any order; a known fault of that
+// release of the library; or wrong. [Run] judges generated programs, [Wrap] the calls
+// of your own, and [Check] a recording of either. See docs/differential-testing.md.
+package diff
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/diff/internal/judge"
+	"github.com/goccl/goccl/coll/diff/internal/observed"
+	"github.com/goccl/goccl/coll/diff/internal/program"
+	"github.com/goccl/goccl/internal/deadline"
+)
+
+// The defaults of [Options].
+const (
+	DefaultPrograms = 200
+	DefaultMaxRanks = 12
+	DefaultTimeout  = time.Minute
+)
+
+// Options says which programs to run, and how. A nil *Options is the defaults.
+type Options struct {
+	// Programs is how many to generate, from the seeds Seed, Seed+1 and so on. In one
+	// release of goccl, a seed, the most ranks and the backend's Info fix a program.
+	Programs int
+	Seed     uint64
+	// MaxRanks is the most ranks of a program, up to 256. Without Start, the backend's
+	// devices limit it too.
+	MaxRanks int
+	// Huge adds a Broadcast of more than 2^32 elements, which takes 12 GiB of host memory.
+	Huge bool
+	// Program, if set, is the one program to run, as in [Finding.Program].
+	Program string
+
+	// Timeout is the deadline of each program, and the time for shrinking one that failed.
+	Timeout time.Duration
+	// Record, if set, is the path of a recording to make. Nothing may be there yet.
+	Record string
+	// Progress, if set, is called after each program, on the goroutine that called Run.
+	Progress func(done, total, wrong int)
+
+	// Start, if set, replaces [coll.Run] as the way to run a program, so that each rank
+	// can have a process. It calls [RunRank] with job on each rank of a new communicator of
+	// the given size, releases what they leave behind, and returns their results by rank.
+	// The results must not travel through the backend under test.
+	Start func(ctx context.Context, size int, job []byte) ([][]byte, error)
+}
+
+const (
+	maxShrunk = 3 // failures that are shrunk
+	maxMissed = 3 // deadlines that may be missed before the run stops
+)
+
+// Run runs programs on b, one at a time, and judges every call. Wrong results are in
+// the report. The error is for bad options, a recording that cannot be written, or the
+// end of ctx; the report then holds what was judged, or is nil.
+func Run(ctx context.Context, b coll.Backend, opts *Options) (*Report, error) {
+	if ctx == nil || b == nil {
+		return nil, errors.New("diff: the context or the backend is nil")
+	}
+	r := &runner{Options: *cmp.Or(opts, new(Options)), backend: b, info: b.Info()}
+	if err := r.prepare(); err != nil {
+		return nil, fmt.Errorf("diff: %w", err)
+	}
+	defer r.file.Discard()
+	total := r.Programs
+	if r.Huge {
+		total++
+	}
+	for i := 0; i < total && r.missed < maxMissed; i++ {
+		if err := r.test(ctx, i); err != nil {
+			return r.report, fmt.Errorf("diff: %w", err)
+		}
+		if r.report.Programs++; r.Progress != nil {
+			r.Progress(i+1, total, r.report.Wrong)
+		}
+	}
+	if left := total - r.report.Programs; left > 0 {
+		r.report.Unchecked[fmt.Sprintf("programs not run after %d missed their deadline", maxMissed)] = left
+	}
+	return r.finish()
+}
+
+// runner is one Run.
+type runner struct {
+	Options
+	*ledger
+	backend        coll.Backend
+	info           backend.Info
+	given          *program.Program
+	shrunk, missed int
+}
+
+func (r *runner) prepare() (err error) {
+	switch {
+	case r.Programs < 0:
+		return fmt.Errorf("the number of programs is %d, want 1 or more", r.Programs)
+	case r.MaxRanks < 0 || r.MaxRanks > program.MaxRanks:
+		return fmt.Errorf("the most ranks is %d, want 1 to %d", r.MaxRanks, program.MaxRanks)
+	case r.Timeout < 0:
+		return fmt.Errorf("the timeout is %v, want more than 0", r.Timeout)
+	case r.info.Devices < 1:
+		return fmt.Errorf("backend %s has %d devices", r.info.Name, r.info.Devices)
+	}
+	r.Programs, r.MaxRanks, r.Timeout = cmp.Or(r.Programs, DefaultPrograms), cmp.Or(r.MaxRanks, DefaultMaxRanks), cmp.Or(r.Timeout, DefaultTimeout)
+	if r.Start == nil {
+		r.MaxRanks = min(r.MaxRanks, r.info.Devices)
+	}
+	if r.Program != "" {
+		if r.given, err = program.Parse(r.Program); err != nil {
+			return fmt.Errorf("reading the program: %w", err)
+		}
+		if r.Programs = 1; r.Start == nil && r.given.Ranks > r.info.Devices {
+			return fmt.Errorf("the program has %d ranks, and backend %s only %d devices", r.given.Ranks, r.info.Name, r.info.Devices)
+		}
+	}
+	r.ledger, err = openLedger(r.backend, r.MaxRanks, r.Record)
+	return err
+}
+
+// test runs, judges and records program number i.
+func (r *runner) test(ctx context.Context, i int) error {
+	p, name := r.given, "the program"
+	if i == r.Programs {
+		p, name = &program.Program{Ranks: min(2, r.MaxRanks), Huge: true}, "the huge program"
+	} else if seed := r.Seed + uint64(i); p == nil {
+		p, name = program.Generate(seed, r.MaxRanks, r.info), fmt.Sprintf("seed %d", seed)
+	}
+	hearings, err := r.try(ctx, p)
+	if err != nil {
+		return err
+	}
+	var first *Finding
+	for _, h := range hearings {
+		h.Where = joinNonEmpty(", ", name, h.Where)
+		first = cmp.Or(first, r.enter(h))
+	}
+	if first != nil && r.shrunk < maxShrunk {
+		r.shrunk++
+		first.Program, first.Test = r.shrink(ctx, p, firstWrong(hearings))
+	}
+	return nil
+}
+
+func firstWrong(hearings []*observed.Hearing) *observed.Hearing {
+	for _, h := range hearings {
+		if h.Verdict == judge.Wrong {
+			return h
+		}
+	}
+	return nil
+}
+
+// shrink returns the smallest program that goes wrong as p did, and a Go test of it.
+func (r *runner) shrink(ctx context.Context, p *program.Program, wrong *observed.Hearing) (text, test string) {
+	// Each try of a program that hangs would cost a whole deadline.
+	end, missed := time.Now().Add(r.Timeout), r.missed
+	if missed == 0 {
+		p = program.Shrink(p, func(candidate *program.Program) bool {
+			if r.missed > missed || time.Now().After(end) || ctx.Err() != nil {
+				return false
+			}
+			hearings, _ := r.try(ctx, candidate) // with an error there are none
+			h := firstWrong(hearings)
+			if h == nil || (h.Failure == "") != (wrong.Failure == "") || r.missed > missed {
+				return false
+			}
+			wrong = h
+			return true
+		})
+	}
+	return p.String(), goTest(r.info.Name, p, newFinding(wrong))
+}
+
+// try runs a program, and the probes that its results call for. A program that fails gives one wrong call.
+func (r *runner) try(ctx context.Context, p *program.Program) ([]*observed.Hearing, error) {
+	observations, failure := r.execute(ctx, p)
+	hearings := make([]*observed.Hearing, len(observations))
+	for i, o := range observations {
+		var err error
+		if hearings[i], err = r.referee.Hear(ctx, o.Call); err != nil {
+			return nil, err
+		}
+	}
+	for failure == nil {
+		probing, asked := program.NewProbing(p), make(map[*observed.Hearing][]judge.Probe)
+		for i, h := range hearings {
+			if probes := h.NextProbes(); len(probes) > 0 {
+				probing.Add(observations[i].Place, probes)
+				asked[h] = probes
+			}
+		}
+		if len(asked) == 0 {
+			return hearings, nil
+		}
+		answers, err := r.execute(ctx, &probing.Program)
+		if err != nil {
+			failure = fmt.Errorf("in the probes: %w", err)
+			break
+		}
+		probing.Fill(answers)
+		for h, probes := range asked {
+			h.Probes = append(h.Probes, probes...)
+			if err := h.Judge(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	h, err := r.referee.Hear(ctx, &observed.Call{Failure: failure.Error()})
+	return append(hearings, h), err
+}
+
+func (r *runner) execute(ctx context.Context, p *program.Program) ([]program.Observation, error) {
+	results := make([]program.Result, p.Ranks)
+	missed, err := deadline.Run(ctx, r.Timeout, func(ctx context.Context) error {
+		if r.Start != nil {
+			return startRanks(ctx, r.Start, p, results)
+		}
+		return coll.Run(ctx, r.backend, p.Ranks, nil, func(ctx context.Context, c *coll.Comm) (err error) {
+			results[c.Rank()], err = p.Run(ctx, c)
+			return err
+		})
+	})
+	if missed {
+		r.missed++
+	}
+	if err != nil {
+		return nil, err
+	}
+	return p.Observe(results)
+}

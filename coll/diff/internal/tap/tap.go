@@ -1,0 +1,130 @@
+// Package tap wraps a backend and copies out the inputs and outputs of its calls.
+//
+// Device buffers are copied in stream order, and a call is handed on by whichever
+// rank finishes it last. So no rank waits for anything that it did not wait for before.
+package tap
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/coll/diff/internal/observed"
+)
+
+// A Sink gets the calls, from any goroutine.
+type Sink interface {
+	Observe(c *observed.Call)
+	// Skip counts a call that could not be copied out whole.
+	Skip(reason string)
+}
+
+// The reasons to skip a call.
+const (
+	tooLarge   = "its copies would pass MaxBytes"
+	elsewhere  = "some ranks of its communicator are in other processes"
+	unfinished = "it failed or did not finish on some rank"
+	concurrent = "a rank made it while another of its calls on the communicator was being made"
+	oneSided   = "it is one-sided"
+	mismatched = "its ranks disagree about it"
+	unreadable = "its device buffers could not be copied"
+)
+
+// Backend is the wrapper.
+type Backend struct {
+	inner    backend.Backend
+	features backend.Feature
+	sink     Sink
+	maxBytes int
+
+	mu       sync.Mutex // guards what follows, and all communicators, conns and chains
+	held     int        // bytes of copies
+	named    int
+	meetings map[meeting]*communicator
+	growing  map[backend.ID]*communicator
+	live     map[*communicator]struct{}
+	stopped  bool
+}
+
+// New returns a wrapper that holds at most maxBytes of copies at a time.
+func New(inner backend.Backend, sink Sink, maxBytes int) *Backend {
+	return &Backend{
+		inner: inner, features: inner.Info().Features, sink: sink, maxBytes: maxBytes,
+		meetings: make(map[meeting]*communicator), growing: make(map[backend.ID]*communicator), live: make(map[*communicator]struct{}),
+	}
+}
+
+// Stop skips the calls that are not finished, and lets later ones pass unseen.
+func (b *Backend) Stop() {
+	b.mu.Lock()
+	var chains []*chain
+	for comm := range b.live {
+		chains = append(chains, comm.chains...)
+	}
+	b.mu.Unlock()
+	for _, c := range chains {
+		c.collect()
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.stopped = true
+	for comm := range b.live {
+		b.abandon(comm)
+	}
+}
+
+// Info implements [backend.Backend].
+func (b *Backend) Info() backend.Info {
+	info := b.inner.Info()
+	info.Instance = b // the inner backend does not know the wrapper's handles
+	return info
+}
+
+// NewID implements [backend.Backend].
+func (b *Backend) NewID() (backend.ID, error) { return b.inner.NewID() }
+
+// OpenDevice implements [backend.Backend].
+func (b *Backend) OpenDevice(req backend.DeviceRequest) (backend.Device, error) {
+	d, err := b.inner.OpenDevice(req)
+	if err != nil {
+		return nil, err
+	}
+	return device{d, d.Info().UUID}, nil
+}
+
+type device struct {
+	backend.Device
+	uuid [16]byte
+}
+
+func (d device) NewStream(req backend.StreamRequest) (backend.Stream, error) {
+	if owner, ok := req.Owner.(*conn); ok {
+		req.Owner = owner.Conn
+	}
+	return d.Device.NewStream(req)
+}
+
+// Connect implements [backend.Backend].
+func (b *Backend) Connect(ctx context.Context, joins []backend.Join) ([]backend.Conn, error) {
+	plain, seats := slices.Clone(joins), make([]seat, len(joins))
+	for i, join := range joins {
+		plain[i].Device = join.Device.(device).Device
+		at := meeting{id: join.IDs[0]}
+		b.mu.Lock()
+		if parent := b.growing[at.id]; join.Grow && parent != nil {
+			at = meeting{parent: parent, purpose: growing}
+		}
+		b.mu.Unlock()
+		seats[i] = b.enter(at)
+	}
+	conns, err := b.inner.Connect(ctx, plain)
+	for i, s := range seats {
+		if err != nil {
+			s.leave()
+			continue
+		}
+		conns[i] = s.take(conns[i], joins[i].Config, &chain{tap: b, device: joins[i].Device.(device)})
+	}
+	return conns, err
+}

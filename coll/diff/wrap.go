@@ -1,0 +1,105 @@
+package diff
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/diff/internal/judge"
+	"github.com/goccl/goccl/coll/diff/internal/observed"
+	"github.com/goccl/goccl/coll/diff/internal/tap"
+)
+
+// WrapOptions configures [Wrap]. A nil *WrapOptions is the defaults.
+type WrapOptions struct {
+	// Record, if set, is the path of a recording that Close makes. Nothing may be there yet.
+	Record string
+	// MaxBytes bounds the copies of buffers that are held at one time; 0 is 1 GiB.
+	// A call that would pass it is counted as unchecked.
+	MaxBytes int
+}
+
+// A Checker is a backend that judges the calls that pass through it to another.
+type Checker struct {
+	coll.Backend
+	tap  *tap.Backend
+	sink *sink
+}
+
+// wrappedDevices is the most devices that a Checker's report names.
+const wrappedDevices = 16
+
+// Wrap returns a backend for a program to use in place of b. It changes no result, and
+// makes no rank wait for another. A call is judged as its last rank finishes it, so all
+// ranks of a communicator must use the one Checker.
+func Wrap(b coll.Backend, opts *WrapOptions) (*Checker, error) {
+	o := cmp.Or(opts, new(WrapOptions))
+	switch {
+	case b == nil:
+		return nil, errors.New("diff: the backend is nil")
+	case o.MaxBytes < 0:
+		return nil, fmt.Errorf("diff: MaxBytes is %d, want more than 0", o.MaxBytes)
+	}
+	l, err := openLedger(b, wrappedDevices, o.Record)
+	if err != nil {
+		return nil, fmt.Errorf("diff: %w", err)
+	}
+	s := &sink{ledger: l}
+	t := tap.New(b, s, cmp.Or(o.MaxBytes, 1<<30))
+	return &Checker{Backend: t, tap: t, sink: s}, nil
+}
+
+// Close ends the checking, writes the recording and returns the report. Call it when the
+// program's work is done; calls still work afterwards, unseen. It is safe to repeat.
+func (c *Checker) Close() (*Report, error) {
+	if c == nil || c.tap == nil {
+		return nil, errors.New("diff: the Checker was not made by Wrap")
+	}
+	c.tap.Stop()
+	s := c.sink
+	s.judging.Lock()
+	defer s.judging.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.closed = true
+		_, s.err = s.finish()
+	}
+	return s.report, s.err
+}
+
+// sink judges the calls of a Checker.
+type sink struct {
+	judging sync.RWMutex // so that Close waits for verdicts that are under way
+	mu      sync.Mutex
+	*ledger
+	closed bool
+	err    error
+}
+
+func (s *sink) Observe(c *observed.Call) {
+	s.judging.RLock()
+	defer s.judging.RUnlock()
+	h, err := s.referee.Hear(context.Background(), c)
+	if err != nil {
+		s.Skip("its ranks disagree about its sizes")
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Any other refusal is the program's business, and it has been told.
+	if !s.closed && (c.Parts[0].Refusal == "" || h.Verdict == judge.KnownFault) {
+		s.enter(h)
+	}
+}
+
+func (s *sink) Skip(reason string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.closed {
+		s.report.Unchecked[reason]++
+	}
+}
