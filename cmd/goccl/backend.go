@@ -1,43 +1,105 @@
 package main
 
 import (
-	"errors"
 	"fmt"
+	"io"
 	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/goccl/goccl/backend/gpu"
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
 )
 
 // backendFlags are the flags that choose a backend and set its options.
 type backendFlags struct {
-	name    string
-	rings   []string
-	options sim.Options
+	name                   string
+	library, deviceLibrary string
+	rings                  []string
+	options                sim.Options
+
+	// owned holds, for each backend, the flags that only it takes.
+	owned map[string]*pflag.FlagSet
 }
 
 func (f *backendFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.name, "backend", "sim", "the backend's `name`: sim is the simulator")
+	f.owned = map[string]*pflag.FlagSet{"sim": f.simFlags(), "gpu": f.gpuFlags()}
+	cmd.Flags().StringVar(&f.name, "backend", "sim", "the backend's `name`: sim is the simulator, gpu is NCCL or RCCL")
+	cmd.Flags().AddFlagSet(f.owned["gpu"])
+	cmd.Flags().AddFlagSet(f.owned["sim"])
+}
+
+func (f *backendFlags) gpuFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("gpu", pflag.ContinueOnError)
+	flags.StringVar(&f.library, "library", "", "the `path` of libnccl or librccl (default searched for)")
+	flags.StringVar(&f.deviceLibrary, "device-library", "", "the `path` of libcuda or libamdhip64 (default searched for)")
+	return flags
+}
+
+func (f *backendFlags) simFlags() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("sim", pflag.ContinueOnError)
 	flags.StringVar(&f.options.Algorithm, "algo", "", "the algorithm's `name`: ring, tree, or a list as in NCCL_ALGO (default ring)")
 	flags.IntVar(&f.options.Channels, "channels", 1, "the most channels that share a call")
 	flags.StringArrayVar(&f.rings, "ring", nil, "the `ranks` in ring order, such as 0,2,1,3; repeat it for more channels")
 	flags.IntVar(&f.options.RanksPerNode, "ranks-per-node", 0, "consecutive ranks in each node of the tree (default all)")
 	flags.BoolVar(&f.options.SplitMultiply, "split-multiply", false, "round the product of avg and mulsum before adding it")
 	flags.BoolVar(&f.options.Stepped, "stepped", false, "move every chunk from rank to rank: slower, with the same results")
+	return flags
+}
+
+// given returns those of a backend's own flags that are on the command line.
+func (f *backendFlags) given(backend string) (given []*pflag.Flag) {
+	if flags := f.owned[backend]; flags != nil {
+		flags.VisitAll(func(flag *pflag.Flag) {
+			if flag.Changed {
+				given = append(given, flag)
+			}
+		})
+	}
+	return given
+}
+
+// args returns the flags from which [openFromArgs] opens a like backend in another process.
+func (f *backendFlags) args() []string {
+	args := []string{"--backend=" + f.name}
+	for _, flag := range f.given(f.name) {
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			args = append(args, "--"+flag.Name+"="+value)
+		}
+	}
+	return args
+}
+
+func openFromArgs(args []string) (coll.Backend, error) {
+	var (
+		f   backendFlags
+		cmd cobra.Command
+	)
+	f.register(&cmd)
+	if err := cmd.ParseFlags(args); err != nil {
+		return nil, err
+	}
+	return f.open()
 }
 
 // open returns the backend. The simulator checks its options in the first call.
 func (f *backendFlags) open() (coll.Backend, error) {
-	switch f.name {
-	case "sim":
-	case "gpu":
-		return nil, errors.New("--backend gpu: this build has only the simulator; use --backend sim")
-	default:
-		return nil, fmt.Errorf("--backend %q: unknown backend; this build has only sim", f.name)
+	other, known := map[string]string{"sim": "gpu", "gpu": "sim"}[f.name]
+	if !known {
+		return nil, fmt.Errorf("--backend %q: unknown backend; want sim or gpu", f.name)
+	}
+	if given := f.given(other); len(given) > 0 {
+		return nil, fmt.Errorf("--%s is for --backend %s, but the backend is %s", given[0].Name, other, f.name)
+	}
+	if f.name == "gpu" {
+		return openGPU(f.library, f.deviceLibrary)
 	}
 	options := f.options
 	if options.Channels < 1 {
@@ -55,6 +117,23 @@ func (f *backendFlags) open() (coll.Backend, error) {
 		options.Rings = append(options.Rings, ring)
 	}
 	return sim.New(&options), nil
+}
+
+// openGPU is a variable so that tests can put another backend in its place.
+var openGPU = func(library, deviceLibrary string) (coll.Backend, error) {
+	b, err := gpu.Open(&gpu.Options{Library: library, DeviceLibrary: deviceLibrary})
+	if err != nil {
+		return nil, err
+	}
+	return b, nil
+}
+
+// closeBackend waits until a GPU library has released what a command made.
+func closeBackend(b coll.Backend) error {
+	if closer, ok := b.(io.Closer); ok {
+		return closer.Close()
+	}
+	return nil
 }
 
 func parseRing(text string) ([]int, error) {

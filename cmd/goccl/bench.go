@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/internal/bench"
+	"github.com/goccl/goccl/internal/rankproc"
 )
 
 func newBenchCommand() *cobra.Command {
@@ -26,11 +27,13 @@ func newBenchCommand() *cobra.Command {
 COLLECTIVE is one of these, with or without the suffix _perf:
   ` + strings.Join(bench.Collectives(), " ") + `
 
-There are -t times -g ranks. The simulator is tuned for blocking calls: -z 2.`,
+There are -t times -g ranks, in each of --processes if that is given.
+The simulator is tuned for blocking calls: -z 2.`,
 		Example: `  goccl bench all_reduce -b 8 -e 16M -f 2 -t 8 -z 2      # 8 ranks, a goroutine each
   goccl bench all_gather -b 1K -e 1M -f 4 -g 4           # 4 ranks from one goroutine
   goccl bench reduce -b 64K -e 64K -t 3 -d all -o all    # every type and operator
-  goccl bench alltoall -b 1M -e 4M -t 8 -J result.json   # also write JSON`,
+  goccl bench alltoall -b 1M -e 4M -t 8 -J result.json   # also write JSON
+  goccl bench all_reduce --backend gpu --processes 2     # 2 ranks, even on one GPU`,
 		ValidArgs: bench.Collectives(),
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
@@ -44,7 +47,10 @@ There are -t times -g ranks. The simulator is tuned for blocking calls: -z 2.`,
 				return err
 			}
 			options.Collective = args[0]
-			return runBench(cmd, b, options)
+			if backend.name == "gpu" && !cmd.Flags().Changed("timeout") {
+				options.Timeout = gpuTimeout
+			}
+			return errors.Join(runBench(cmd, b, options, backend.args()), closeBackend(b))
 		},
 	}
 	registerBenchFlags(cmd.Flags(), &options)
@@ -53,11 +59,15 @@ There are -t times -g ranks. The simulator is tuned for blocking calls: -z 2.`,
 	return cmd
 }
 
-func runBench(cmd *cobra.Command, b coll.Backend, options bench.Options) error {
+// gpuTimeout is the default of -T on a GPU, in seconds. Nothing else there ends a wait for a lost peer.
+const gpuTimeout = 600
+
+func runBench(cmd *cobra.Command, b coll.Backend, options bench.Options, backendArgs []string) error {
 	options.Args, options.Env, options.Version = os.Args, os.Environ(), version()
 	line := newProgress(cmd.ErrOrStderr())
 	defer line.clear()
-	err := bench.Run(cmd.Context(), b, options, clearFirst{line, cmd.OutOrStdout()}, func(done, total int, next string) {
+	launch := rankproc.Options{Args: backendArgs, Output: clearFirst{line, cmd.ErrOrStderr()}}
+	err := bench.Run(cmd.Context(), b, options, launch, clearFirst{line, cmd.OutOrStdout()}, func(done, total int, next string) {
 		line.clear() // or the update may be dropped, and the next can be minutes away
 		line.update(done, total, next)
 	})
@@ -87,6 +97,7 @@ func registerBenchFlags(flags *pflag.FlagSet, o *bench.Options) {
 		}
 		flags.VarP(value, f.Long, f.Short, f.Usage)
 	}
+	flags.Var((*intValue)(&o.Processes), "processes", "processes to start, each with -t times -g ranks; they can share GPUs")
 	flags.StringVarP(&o.Op, "op", "o", o.Op, "the operator's `name`: sum, prod, max, min, avg, mulsum or all")
 	flags.StringVarP(&o.Type, "datatype", "d", o.Type, "the element type's `name`, such as int32, half, bfloat16 or f8e4m3, or all")
 	flags.StringVarP(&o.JSONFile, "output_file", "J", "", "also write the results to a `file` named *.json")
@@ -96,7 +107,6 @@ func registerBenchFlags(flags *pflag.FlagSet, o *bench.Options) {
 	}{
 		{"y", "stream_null", unsupportedValue{0, "there is no null stream"}},
 		{"G", "cudagraph", unsupportedValue{0, "CUDA graphs are not supported"}},
-		{"R", "local_register", unsupportedValue{0, "buffer registration is not supported"}},
 		{"D", "device_implementation", unsupportedValue{0, "device kernels are not supported"}},
 		{"V", "device_cta_count", unsupportedValue{16, "device kernels are not supported"}},
 	} {

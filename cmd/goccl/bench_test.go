@@ -31,7 +31,9 @@ func TestBenchExitsWithStatus1OnWrongResults(t *testing.T) {
 	options.Collective, options.Threads, options.MinBytes, options.MaxBytes = "all_reduce", 4, 1024, 1024
 	cmd := &cobra.Command{
 		SilenceErrors: true, SilenceUsage: true,
-		RunE: func(cmd *cobra.Command, _ []string) error { return runBench(cmd, wrongSums{sim.New(nil)}, options) },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return runBench(cmd, wrongSums{sim.New(nil)}, options, nil)
+		},
 	}
 	var stdout, stderr strings.Builder
 	assert.Equal(t, 1, execute(t.Context(), cmd, []string{}, &stdout, &stderr))

@@ -1,8 +1,12 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -11,9 +15,10 @@ import (
 )
 
 type conformCommand struct {
-	backend         backendFlags
-	options         conformance.Options
-	asJSON, verbose bool
+	backend                  backendFlags
+	options                  conformance.Options
+	inProcesses              bool
+	asJSON, asJUnit, verbose bool
 }
 
 func newConformCommand() *cobra.Command {
@@ -28,7 +33,8 @@ The exit status is 1 if a case failed or if every case was skipped.`,
 		Example: `  goccl conform
   goccl conform --quick --algo tree --channels 2
   goccl conform -v --run 'AllReduce/bfloat16/Avg'
-  goccl conform --json > report.json`,
+  goccl conform --json > report.json
+  goccl conform --backend gpu --quick --processes   # several ranks, even on one GPU`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
@@ -36,12 +42,15 @@ The exit status is 1 if a case failed or if every case was skipped.`,
 	flags := cmd.Flags()
 	flags.StringVar(&c.options.Filter, "run", "", "run only the cases whose names match the `regexp`")
 	flags.BoolVar(&c.options.Quick, "quick", false, "run a sample of the cases")
-	flags.IntVar(&c.options.MaxRanks, "max-ranks", 0, "skip the cases that need more ranks (default no limit)")
+	flags.BoolVar(&c.inProcesses, "processes", false, "run each rank in a process of its own, so that ranks can share a GPU")
+	flags.IntVar(&c.options.MaxRanks, "max-ranks", 0,
+		fmt.Sprintf("skip the cases that need more ranks (default one for each device; with --processes, at least %d)", sharingRanks))
 	flags.Uint64Var(&c.options.Seed, "seed", 0, "the seed of the data")
 	flags.DurationVar(&c.options.Timeout, "timeout", conformance.DefaultTimeout, "the deadline of each case")
 	flags.BoolVar(&c.asJSON, "json", false, "write the report, with every case, as JSON")
+	flags.BoolVar(&c.asJUnit, "junit", false, "write the report, with every case, as JUnit XML")
 	flags.BoolVarP(&c.verbose, "verbose", "v", false, "name each case as it ends")
-	cmd.MarkFlagsMutuallyExclusive("json", "verbose")
+	cmd.MarkFlagsMutuallyExclusive("json", "junit", "verbose")
 	return cmd
 }
 
@@ -53,16 +62,17 @@ func (c *conformCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	// Options that the backend refuses are bad usage, not thousands of failed cases.
-	comms, err := coll.InitAll(cmd.Context(), b, 1, nil)
-	if err == nil {
-		err = comms[0].Device().Close()
-	}
-	if err != nil {
-		return err
-	}
+	return errors.Join(c.check(cmd, b), closeBackend(b))
+}
 
-	out, line, failed := cmd.OutOrStdout(), newProgress(cmd.ErrOrStderr()), 0
+func (c *conformCommand) check(cmd *cobra.Command, b coll.Backend) error {
+	ctx, out, line := cmd.Context(), cmd.OutOrStdout(), newProgress(cmd.ErrOrStderr())
+	if !c.inProcesses || c.backend.name == "sim" { // else this process would hold a GPU for nothing
+		if err := c.tryOneRank(ctx, b); err != nil {
+			return err
+		}
+	}
+	failed := 0
 	c.options.Progress = func(done, total int, last conformance.Result) {
 		if last.Status == conformance.Failed {
 			failed++
@@ -73,23 +83,70 @@ func (c *conformCommand) run(cmd *cobra.Command) error {
 		}
 		line.update(done, total, fmt.Sprintf("%d failed  %s", failed, last.Name))
 	}
-	report, stopped := conformance.Run(cmd.Context(), b, &c.options)
-	line.clear()
-	switch {
-	case report == nil:
+	var (
+		report  *conformance.Report
+		stopped error
+	)
+	if c.inProcesses {
+		report, stopped = c.runInProcesses(ctx, b, clearFirst{line, cmd.ErrOrStderr()})
+	} else {
+		report, stopped = conformance.Run(ctx, b, &c.options)
+	}
+	if line.clear(); report == nil {
 		return stopped
+	}
+	if err := c.write(out, report, stopped); err != nil {
+		return cmp.Or(stopped, fmt.Errorf("writing the report: %w", err))
+	}
+	c.adviseSharing(cmd.ErrOrStderr(), report, b.Info().Devices)
+	return errors.Join(stopped, checkFailed(verdict(report, stopped)))
+}
+
+// verdict returns why the cases of a run that was not interrupted do not pass, or nil.
+func verdict(report *conformance.Report, stopped error) error {
+	if errors.Is(stopped, context.Canceled) {
+		return nil
+	}
+	return report.Err()
+}
+
+// tryOneRank makes a backend that cannot work bad usage, not thousands of failed cases.
+func (c *conformCommand) tryOneRank(ctx context.Context, b coll.Backend) error {
+	ctx, cancel := context.WithTimeout(ctx, max(c.options.Timeout, conformance.DefaultTimeout))
+	defer cancel()
+	comms, err := coll.InitAll(ctx, b, 1, nil)
+	if err != nil {
+		return err
+	}
+	return comms[0].Device().Close()
+}
+
+func (c *conformCommand) write(out io.Writer, report *conformance.Report, stopped error) error {
+	switch {
 	case c.asJSON:
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(report)
-	default:
-		_, err = fmt.Fprintln(out, report)
+		return writeJSON(out, report)
+	case c.asJUnit:
+		return writeJUnit(out, report, stopped)
 	}
-	switch {
-	case stopped != nil:
-		return stopped
-	case err != nil:
-		return fmt.Errorf("writing the report: %w", err)
+	_, err := fmt.Fprintln(out, report)
+	return err
+}
+
+func writeJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// adviseSharing says how to run the cases that were skipped for want of devices.
+func (c *conformCommand) adviseSharing(w io.Writer, report *conformance.Report, devices int) {
+	wanting := 0
+	for _, result := range report.Results {
+		if result.Ranks > devices && (c.options.MaxRanks == 0 || result.Ranks <= c.options.MaxRanks) {
+			wanting++
+		}
 	}
-	return checkFailed(report.Err())
+	if wanting > 0 && !c.inProcesses {
+		_, _ = fmt.Fprintf(w, "goccl: %d cases need more ranks than there are devices (%d); with --processes, ranks can share a device\n", wanting, devices)
+	}
 }

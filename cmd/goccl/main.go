@@ -15,6 +15,9 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/internal/bench"
+	"github.com/goccl/goccl/internal/rankproc"
 )
 
 const (
@@ -24,6 +27,7 @@ const (
 )
 
 func main() {
+	rankproc.Main(openFromArgs, bench.Job, conformJob)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(execute(ctx, newRootCommand(), os.Args[1:], os.Stdout, os.Stderr))
@@ -32,13 +36,14 @@ func main() {
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "goccl",
-		Short: "Time and check NCCL's collectives, with no GPU",
-		Long: `goccl times and checks NCCL's collective operations on a simulator.
+		Short: "Time and check NCCL's collectives, with or without a GPU",
+		Long: `goccl times and checks NCCL's collective operations, on a simulator or on GPUs.
 
 Results go to standard output, and progress to standard error if it is a terminal.
 The exit status is 0 if all is well, 1 if a check failed, and 2 for any other error.`,
 		Example: `  goccl bench all_reduce -b 8 -e 16M -f 2 -t 8 -z 2   # time and check a sweep on 8 ranks
-  goccl conform                                       # check the backend against NCCL's rules`,
+  goccl conform                                       # check the backend against NCCL's rules
+  goccl info                                          # show the libraries and GPUs of this host`,
 		Version:           version(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
@@ -50,6 +55,7 @@ The exit status is 0 if all is well, 1 if a check failed, and 2 for any other er
 	commands := []*cobra.Command{
 		newBenchCommand(),
 		newConformCommand(),
+		newInfoCommand(),
 	}
 	root.AddCommand(commands...)
 	refuseUnknownHelpTopics(root)

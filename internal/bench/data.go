@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/subtle"
 	"slices"
+	"sync"
 
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/coll/dtype"
@@ -38,15 +39,34 @@ func input(data exact.Data, rank int) pattern {
 	return func(dst []byte, first int) { data.Input(dst, rank, first) }
 }
 
+// reductions keeps the latest expected results, which are the same for every rank.
+type reductions struct {
+	mu    sync.Mutex
+	known map[exact.Data]pattern
+}
+
+func (r *reductions) of(data exact.Data) pattern {
+	const kept = 1024
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.known[data] == nil {
+		if r.known == nil || len(r.known) == kept {
+			r.known = make(map[exact.Data]pattern)
+		}
+		r.known[data] = data.Reduction()
+	}
+	return r.known[data]
+}
+
 // output is what a rank's recv must hold, in blocks of count elements.
-func output(data exact.Data, c *collective, at position, count int) pattern {
-	size := data.Type.Size()
+func (r *run) output(data exact.Data, at position, count int) pattern {
+	size, c := data.Type.Size(), r.collective
 	return func(dst []byte, first int) {
 		for len(dst) > 0 {
 			n := min(len(dst)/size, count-first%count)
 			rank, block := c.source(at, first/count)
 			if from := block*count + first%count; rank == allRanks {
-				data.Reduced(dst[:n*size], from)
+				r.reductions.of(data)(dst[:n*size], from)
 			} else {
 				data.Input(dst[:n*size], rank, from)
 			}
@@ -111,7 +131,7 @@ func (w *worker) check(ctx context.Context, l layout, n int) (wrong int, err err
 		w.lastSeed += uint64(w.Grouped)
 		if wrong, err = w.checkOnce(ctx, l, func(slot int) uint64 { return first + uint64(slot) }); err == nil {
 			w.sawWrong = wrong > 0
-			wrong, err = w.barrier.sum(wrong)
+			wrong, err = w.barrier.sum(ctx, wrong)
 		}
 	}
 	return wrong, err
@@ -153,7 +173,7 @@ func (w *worker) checkOnce(ctx context.Context, l layout, seed func(slot int) ui
 func (w *worker) arrange(ctx context.Context, r *rank, l layout, slot int, data exact.Data) (expectation, error) {
 	at := w.position(r, l.series)
 	send, recv := l.buffers(r, slot)
-	in, out := input(data, at.rank), output(data, w.collective, at, l.count)
+	in, out := input(data, at.rank), w.output(data, at, l.count)
 	err := w.write(ctx, r, recv, poison(out))
 	if err == nil && (!w.collective.rootSends || at.rank == at.root) {
 		err = w.write(ctx, r, send, in)

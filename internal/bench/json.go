@@ -8,8 +8,6 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
-
-	"github.com/goccl/goccl/coll"
 )
 
 // jsonReport writes version 3 of nccl-tests' JSON, a row at a time so that an endless
@@ -60,7 +58,7 @@ func createNew(path string) (*os.File, error) {
 	}
 }
 
-func createJSONReport(p *plan, devices []*coll.Device) (*jsonReport, error) {
+func createJSONReport(p *plan, devices []deviceRecord) (*jsonReport, error) {
 	file, err := createNew(p.JSONFile)
 	if err != nil {
 		return nil, fmt.Errorf("-J (--output_file): %w", err)
@@ -79,7 +77,7 @@ func createJSONReport(p *plan, devices []*coll.Device) (*jsonReport, error) {
 			{"validation", p.Checks}, {"graph", 0},
 			{"blocking_collectives", strconv.FormatBool(p.Blocking != queueAll)},
 			{"per_iter_timing", strconv.FormatBool(p.PerIteration == 1)}, {"per_iter_skip", p.SkippedFirst},
-			{"parallel_init", strconv.FormatBool(p.ParallelInit == 1)}, {"devices", describeDevices(devices)},
+			{"parallel_init", strconv.FormatBool(p.ParallelInit == 1)}, {"devices", devices},
 		}},
 	}, `,"results":[`)
 	return j, nil

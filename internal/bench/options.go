@@ -6,12 +6,17 @@ import (
 	"fmt"
 	"math"
 	"strings"
+
+	"github.com/goccl/goccl/internal/rankproc"
 )
 
 // Options are the settings of a run. Numbers mean what they do in nccl-tests, whose
 // flag each comment gives. Start from [Defaults].
 type Options struct {
 	Collective string
+
+	// Processes is how many to start, each with Threads times GPUs ranks. 0 keeps the ranks in this one.
+	Processes int
 
 	Threads      int // -t
 	GPUs         int // -g
@@ -31,6 +36,7 @@ type Options struct {
 	CPUTime      int // -C
 	Timestamps   int // -S
 	Average      int // -a
+	Register     int // -R
 	CTAPolicy    int // -x
 	MemoryReport int // -M
 	Unalign      int // -u
@@ -65,6 +71,13 @@ const (
 	syncThenBarrier
 )
 
+// The values of Options.Register.
+const (
+	registerNothing = iota
+	registerLocally
+	registerWindows
+)
+
 // The values of Options.Average.
 const (
 	averageFirst = iota
@@ -81,7 +94,7 @@ const (
 // These bound the host memory of a run.
 const (
 	maxGroupedCalls = 1 << 18 // over all ranks
-	maxSamples      = 1 << 24 // over all threads
+	maxSamples      = 1 << 20 // over all ranks
 )
 
 // An IntFlag is a flag of nccl-tests that takes a number, bound to its option.
@@ -113,6 +126,7 @@ func (o *Options) IntFlags() []IntFlag {
 		{"a", "average", &o.Average, "time to report: 0 first goroutine's, 1 mean, 2 least, 3 greatest", false, 0, 3},
 		{"u", "unalign", &o.Unalign, "elements by which to offset the buffers", false, 0, most},
 		{"p", "parallel_init", &o.ParallelInit, "1 starts each rank from a goroutine of its own", false, 0, 1},
+		{"R", "local_register", &o.Register, "1 registers the buffers; 2 makes them symmetric windows", false, registerNothing, registerWindows},
 		{"x", "cta_policy", &o.CTAPolicy, "the communicator's CTA policy: 0, 1 or 2; -1 is unset", false, unsetPolicy, 2},
 		{"T", "timeout", &o.Timeout, "seconds that one wait may take; 0 is no limit", false, 0, most},
 		{"C", "report_cputime", &o.CPUTime, "1 reports the time to issue the calls", false, 0, 1},
@@ -123,7 +137,9 @@ func (o *Options) IntFlags() []IntFlag {
 	}
 }
 
-func (o *Options) ranks() int { return o.Threads * o.GPUs }
+func (o *Options) processes() int  { return max(o.Processes, 1) }
+func (o *Options) localRanks() int { return o.Threads * o.GPUs }
+func (o *Options) ranks() int      { return o.processes() * o.localRanks() }
 
 // check refuses numbers that are out of range or do not go together.
 func (o *Options) check() error {
@@ -131,6 +147,12 @@ func (o *Options) check() error {
 		if v := *f.Value; v < f.low || v > f.high {
 			return fmt.Errorf("-%s (--%s) is %d, want %d to %d", f.Short, f.Long, v, f.low, f.high)
 		}
+	}
+	if err := cmp.Or(
+		refuse(o.Processes < 0 || o.Processes > rankproc.MaxProcesses, "--processes is %d, want 0 to %d", o.Processes, rankproc.MaxProcesses),
+		refuse(o.localRanks() > math.MaxInt32/o.processes(), "-t %d times -g %d is too many ranks for any communicator", o.Threads, o.GPUs),
+	); err != nil {
+		return err
 	}
 	return cmp.Or(
 		refuse(o.MinBytes > o.MaxBytes, "-b (--minbytes) is %d, above -e (--maxbytes) %d", o.MinBytes, o.MaxBytes),
@@ -140,8 +162,8 @@ func (o *Options) check() error {
 		refuse(o.Grouped > 1 && o.Grouped > maxGroupedCalls/o.ranks(),
 			"-m (--agg_iters) is %d on %d ranks, want at most %d calls in all", o.Grouped, o.ranks(), maxGroupedCalls),
 		refuse(o.MaxBytes > maxSize/o.Grouped, "-m (--agg_iters) %d times -e (--maxbytes) %d is over %d bytes", o.Grouped, o.MaxBytes, maxSize),
-		refuse(o.PerIteration == 1 && o.Iterations > maxSamples/o.Threads,
-			"-I 1 keeps at most %d samples, but there are %d iterations on %d threads", maxSamples, o.Iterations, o.Threads),
+		refuse(o.PerIteration == 1 && o.Iterations > maxSamples/o.ranks(),
+			"-I 1 keeps at most %d samples, but there are %d iterations on %d ranks", maxSamples, o.Iterations, o.ranks()),
 		refuse(o.JSONFile != "" && !strings.HasSuffix(strings.ToLower(o.JSONFile), ".json"),
 			"-J (--output_file) is %q, want a name that ends in .json", o.JSONFile),
 	)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/rankproc"
 )
 
 // plan is a run's options, checked and resolved.
@@ -60,10 +61,12 @@ func newPlan(o Options, info backend.Info) (*plan, error) {
 	}
 	ranks := o.ranks()
 	if err := cmp.Or(
-		refuse(ranks > info.Devices-p.firstDevice, "-t %d times -g %d is %d ranks from device %d on, but backend %s has %d devices",
-			o.Threads, o.GPUs, ranks, p.firstDevice, info.Name, info.Devices),
-		refuse(p.collective == hypercube && ranks&(ranks-1) != 0, "hypercube needs a power of two of ranks, but -t times -g is %d", ranks),
-		refuse(o.MemoryReport == 1 && !p.simulated(), "-M (--memory) measures the Go heap, which backend %s does not use", info.Name),
+		p.checkDevices(),
+		refuse(p.collective == hypercube && ranks&(ranks-1) != 0, "hypercube needs a power of two of ranks, but there are %d", ranks),
+		refuse(o.MemoryReport == 1 && !info.Features.Has(backend.FeatureSuspend),
+			"-M (--memory) needs ncclCommMemStats, which backend %s (version %v) lacks", info.Name, info.Version),
+		refuse(o.Register == registerWindows && !info.Features.Has(backend.FeatureWindows),
+			"-R (--local_register) 2 needs ncclCommWindowRegister, which backend %s (version %v) lacks", info.Name, info.Version),
 	); err != nil {
 		return nil, err
 	}
@@ -78,6 +81,26 @@ func newPlan(o Options, info backend.Info) (*plan, error) {
 		}
 	}
 	return p, nil
+}
+
+func (p *plan) usableDevices() int { return p.backend.Devices - p.firstDevice }
+
+func (p *plan) sharesDevices() bool { return p.ranks() > p.usableDevices() }
+
+func (p *plan) checkDevices() error {
+	switch {
+	case p.simulated() && p.Processes > 1:
+		return fmt.Errorf("--processes %d: the simulator cannot connect ranks in different processes; use -t or -g", p.Processes)
+	case p.localRanks() <= p.usableDevices():
+		return nil
+	}
+	advice := ""
+	if !p.simulated() && p.usableDevices() > 0 && p.ranks() <= rankproc.MaxProcesses {
+		advice = fmt.Sprintf(": ranks 0 and %d would share device %d, which only ranks in different processes can; use --processes %d without -t and -g",
+			p.usableDevices(), p.firstDevice, p.ranks())
+	}
+	return fmt.Errorf("-t %d times -g %d is %d ranks from device %d on, but backend %s has %d devices%s",
+		p.Threads, p.GPUs, p.localRanks(), p.firstDevice, p.backend.Name, p.backend.Devices, advice)
 }
 
 func (p *plan) chooseTypes() error {

@@ -24,30 +24,47 @@ type result struct {
 	spread                           *spread // with -I
 }
 
-// collect combines the workers' measurements, and adds them to the summary.
-func (r *run) collect(l layout, checked bool, wrong int) result {
-	times := make([]float64, len(r.workers))
-	for t, w := range r.workers {
-		times[t] = microseconds(w.elapsed, r.Iterations*r.Grouped)
+// collect gathers the measurements of this process's workers.
+func (r *run) collect(checked bool, wrong int) measurement {
+	m := measurement{Issuing: r.workers[0].issuing, Slowest: make([]time.Duration, r.Iterations*r.PerIteration), Checked: checked, Wrong: wrong}
+	for _, w := range r.workers {
+		m.Elapsed = append(m.Elapsed, w.elapsed)
 		if checked && w.sawWrong {
-			r.summary.failedChecks++
+			m.FailedChecks++
+		}
+		for i, sample := range w.samples {
+			m.Slowest[i] = max(m.Slowest[i], sample)
 		}
 	}
-	res := result{time: average(times, r.Average), checked: checked, wrong: wrong}
-	res.algBandwidth, res.busBandwidth = r.collective.bandwidth(l.shape, l.typ, r.ranks(), res.time)
+	return m
+}
+
+// combine makes a result of the processes' measurements, and adds it to the summary.
+func (r *reporter) combine(in row, parts []measurement) result {
+	calls := r.Iterations * r.Grouped
+	var times []float64
+	slowest, byProcess := make([]float64, len(parts[0].Slowest)), make([][]decimal, len(parts))
+	for process, part := range parts {
+		r.summary.failedChecks += part.FailedChecks
+		for _, elapsed := range part.Elapsed {
+			times = append(times, microseconds(elapsed, calls))
+		}
+		for i, sample := range part.Slowest {
+			t := microseconds(sample, r.Grouped)
+			slowest[i], byProcess[process] = max(slowest[i], t), append(byProcess[process], decimal(t))
+		}
+	}
+	res := result{time: average(times, r.Average), checked: parts[0].Checked, wrong: parts[0].Wrong}
+	res.algBandwidth, res.busBandwidth = r.collective.bandwidth(in.shape, in.typ, r.ranks(), res.time)
 	if r.CPUTime == 1 {
-		res.time = microseconds(r.workers[0].issuing, r.Iterations*r.Grouped)
+		res.time = microseconds(parts[0].Issuing, calls)
 	}
 	if r.PerIteration == 1 {
-		slowest := make([]float64, r.Iterations)
-		for _, w := range r.workers {
-			for i, sample := range w.samples {
-				slowest[i] = max(slowest[i], microseconds(sample, r.Grouped))
-			}
+		if res.spread = newSpread(slowest, r.SkippedFirst); len(parts) > 1 {
+			res.spread.ByProcess = byProcess
 		}
-		res.spread = newSpread(slowest, r.SkippedFirst)
 	}
-	r.summary.wrong += wrong
+	r.summary.wrong += res.wrong
 	r.summary.busBandwidthSum += res.busBandwidth
 	r.summary.results++
 	return res
@@ -83,6 +100,8 @@ type spread struct {
 	Deviation decimal   `json:"stdev_us"`
 	Variation decimal   `json:"cv_pct"`
 	Times     []decimal `json:"times_us"`
+
+	ByProcess [][]decimal `json:"per_process_max_times_us,omitempty"`
 }
 
 func newSpread(times []float64, skip int) *spread {

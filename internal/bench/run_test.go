@@ -21,6 +21,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/rankproc"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -56,7 +57,7 @@ func options(tb testing.TB, collective, flags string) Options {
 // runTable returns the report, and the fields of its rows.
 func runTable(ctx context.Context, b backend.Backend, o Options) (text string, rows [][]string, err error) {
 	var out strings.Builder
-	err = Run(ctx, b, o, &out, nil)
+	err = Run(ctx, b, o, rankproc.Options{}, &out, nil)
 	for line := range strings.Lines(out.String()) {
 		if line[0] != '#' && line != "\n" {
 			if o.Collective == "hypercube" {
@@ -68,7 +69,7 @@ func runTable(ctx context.Context, b backend.Backend, o Options) (text string, r
 	return out.String(), rows, err
 }
 
-// tampered is a simulator that shows each launch but a Copy to a function first.
+// tampered is a simulator that shows each launch that communicates to a function first.
 // The launch is dropped if that leaves it no calls.
 type tampered struct {
 	backend.Backend
@@ -80,7 +81,7 @@ func tamper(before func(context.Context, *backend.Launch) error) tampered {
 }
 
 func (b tampered) Launch(ctx context.Context, l *backend.Launch) error {
-	if l.Calls[0].Kind == backend.Copy {
+	if l.Calls[0].Conn == nil {
 		return b.Backend.Launch(ctx, l)
 	}
 	own := *l
@@ -107,6 +108,9 @@ func TestEveryCollectivePasses(t *testing.T) {
 			"-g 4 -z 0 -u 3 -m 3 -c 2 -r 2 -d half",
 			"-t 2 -g 2 -z 1 -m 2 -b 100 -e 700 -i 300 -n 5 -o mulsum -p 1",
 			"-t 2 -z 3 -w 0 -d all -o all -b 96 -e 96 -n 1",
+			"-g 4 -R 1 -I 1 -n 3",
+			"-t 2 -g 2 -R 2 -u 1 -z 2 -I 1",
+			"-t 2 -R 2 -b 0 -e 0",
 			"-t 2 -b 600000 -e 600000 -n 1 -w 0 -x 1", // larger than the staging memory
 		} {
 			t.Run(name+" "+flags, func(t *testing.T) {
@@ -117,8 +121,9 @@ func TestEveryCollectivePasses(t *testing.T) {
 				if name == "alltoall" || name == "sendrecv" {
 					want[1] = "N/A"
 				}
+				spreadColumns := 4 * strings.Count(flags, "-I 1")
 				for _, row := range rows {
-					assert.Equal(t, want, []string{row[wrongColumn], row[wrongInPlaceColumn]}, row)
+					assert.Equal(t, want, []string{row[wrongColumn], row[wrongInPlaceColumn+spreadColumns]}, row)
 				}
 			})
 		}
@@ -217,6 +222,7 @@ func TestReportedTime(t *testing.T) {
 		"-z 1":           "3000.00 0.33 0.44 N/A",
 		"-z 3":           "2000.00 0.50 0.67 N/A",
 		"-z 0 -C 1":      "1000.00 0.50 0.67 N/A",
+		"-z 2 -I 1":      "2000.00 0.50 0.67 N/A 3000.00 3000.00 3000.00 0.00",
 		"-z 3 -I 1 -m 2": "1000.00 1.00 1.33 N/A 1500.00 1500.00 1500.00 0.00",
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -279,7 +285,7 @@ func TestCancellingAnEndlessRunLeavesValidJSON(t *testing.T) {
 		o := options(t, "all_reduce", "-t 3 -N 0 "+flags)
 		o.JSONFile = filepath.Join(t.TempDir(), "r.json")
 		ctx, cancel := context.WithCancel(t.Context())
-		err := Run(ctx, sim.New(nil), o, new(strings.Builder), func(done, total int, _ string) {
+		err := Run(ctx, sim.New(nil), o, rankproc.Options{}, new(strings.Builder), func(done, total int, _ string) {
 			if assert.Zero(t, total); done == 3 {
 				cancel()
 			}
@@ -302,7 +308,7 @@ func idleWorker(tb testing.TB, collective, flags string) (*worker, *batch) {
 	b := discarding{sim.New(nil)}
 	p, err := newPlan(options(tb, collective, flags), b.Info())
 	require.NoError(tb, err)
-	r := &run{plan: p, barrier: newBarrier(1)}
+	r := &run{plan: p, barrier: newBarrier(1, nil)}
 	require.NoError(tb, r.start(tb.Context(), b))
 	tb.Cleanup(func() { assert.NoError(tb, r.closeDevices()) })
 	w := r.workers[0]
@@ -315,10 +321,11 @@ func (discarding) Launch(context.Context, *backend.Launch) error { return nil }
 
 func TestTimedLoopAllocatesNothing(t *testing.T) {
 	for _, name := range Collectives() {
-		for _, flags := range []string{"-z 2 -o mulsum", "-z 1 -g 4 -m 2 -T 5", "-z 0 -g 2", "-z 3 -I 1"} {
+		for _, flags := range []string{"-z 2 -o mulsum", "-z 1 -g 4 -m 2 -T 5", "-z 0 -g 2 -I 1", "-z 3 -I 1"} {
 			w, b := idleWorker(t, name, "-e 8192 -n 20 "+flags)
+			loop := map[bool]func(context.Context, *batch) error{false: w.timedLoop, true: w.timedSteps}[w.Blocking == syncThenBarrier]
 			var err error
-			assert.Zero(t, testing.AllocsPerRun(3, func() { err = w.timedLoop(t.Context(), b) }), "%s %s", name, flags)
+			assert.Zero(t, testing.AllocsPerRun(3, func() { err = loop(t.Context(), b) }), "%s %s", name, flags)
 			require.NoError(t, err)
 		}
 	}
@@ -329,7 +336,7 @@ func TestTimedDataStaysNormal(t *testing.T) {
 	b := sim.New(nil)
 	p, err := newPlan(o, b.Info())
 	require.NoError(t, err)
-	r := &run{plan: p, barrier: newBarrier(1)}
+	r := &run{plan: p, barrier: newBarrier(1, nil)}
 	require.NoError(t, r.start(t.Context(), b))
 	defer func() { assert.NoError(t, r.closeDevices()) }()
 	w := r.workers[0]

@@ -34,7 +34,7 @@ func (t *table) flush() error {
 	return err
 }
 
-func (t *table) begin(devices []*coll.Device, json *jsonReport) error {
+func (t *table) begin(devices []deviceRecord, json *jsonReport) error {
 	if json != nil {
 		t.printf("# Writing JSON output to %s\n", json.file.Name())
 	}
@@ -48,7 +48,7 @@ func (t *table) begin(devices []*coll.Device, json *jsonReport) error {
 		t.Threads, t.GPUs, t.MinBytes, t.MaxBytes, step, unit, t.Warmups, t.Iterations, t.Grouped, t.Checks, t.Unalign)
 	t.notes()
 	t.printf("#\n# Using devices\n")
-	for _, d := range describeDevices(devices) {
+	for _, d := range devices {
 		t.printf("#  Rank %2d Group %2d Pid %6d on %10s device %2d [%s] %s\n", d.Rank, d.Group, d.PID, d.Host, d.Ordinal, d.Address, d.Name)
 	}
 	t.printf("#\n")
@@ -64,11 +64,17 @@ var blockingNotes = [...]string{
 
 func (t *table) notes() {
 	t.printf("# Measured by goccl %s on backend %s, in the format of nccl-tests\n", t.Version, t.backend.Name)
+	if t.Processes > 0 {
+		t.printf("# Processes: %d, each with %d of the ranks\n", t.Processes, t.localRanks())
+	}
+	if t.sharesDevices() {
+		t.printf("# Ranks share devices and meet through the network transport, so the times say little about the hardware\n")
+	}
 	if t.Blocking != queueAll {
 		t.printf("# Blocking Enabled: %s\n", blockingNotes[t.Blocking])
 	}
 	if t.PerIteration == 1 {
-		t.printf("# Per-Iteration Report: each iteration is awaited and timed on the host; i_* is of the slowest thread and skips the first %d\n", t.SkippedFirst)
+		t.printf("# Per-Iteration Report: each iteration is timed by events; i_* is of the slowest rank and skips the first %d\n", t.SkippedFirst)
 	}
 	if t.ParallelInit == 1 {
 		t.printf("# Parallel Init Enabled: each rank joins from a goroutine of its own\n")
@@ -147,9 +153,8 @@ func (t *table) end(s summary, m memoryUse) error {
 	t.printf("# %-20s : %.6g %s\n", "Avg bus bandwidth", s.busBandwidth(), speed)
 	t.printf("#\n# Collective test concluded: %s\n", t.collective.program())
 	if t.MemoryReport == 1 {
-		start, calls := max(0, m.start), max(0, m.calls)
 		t.printf("# %-20s : Initialization %s | User-Allocated %s | Collective %s | Total  %s\n", "GPU memory usage",
-			formatBytes(start), formatBytes(m.buffers), formatBytes(calls), formatBytes(start+m.buffers+calls))
+			formatBytes(m.Start), formatBytes(m.Buffers), formatBytes(m.Calls), formatBytes(m.Start+m.Buffers+m.Calls))
 	}
 	t.printf("#\n\n")
 	return t.flush()
@@ -188,7 +193,7 @@ type deviceRecord struct {
 	Name    string `json:"device_info"`
 }
 
-func describeDevices(devices []*coll.Device) []deviceRecord {
+func describeDevices(devices []*coll.Device, firstRank int) []deviceRecord {
 	const noBusAddress = "0000:00:00"
 	host, err := os.Hostname()
 	if err != nil {
@@ -197,7 +202,7 @@ func describeDevices(devices []*coll.Device) []deviceRecord {
 	host, _, _ = strings.Cut(host, ".")
 	records := make([]deviceRecord, len(devices))
 	for i, d := range devices {
-		records[i] = deviceRecord{Rank: i, PID: os.Getpid(), Host: host, Ordinal: d.Info().Ordinal, Address: noBusAddress, Name: d.Info().Name}
+		records[i] = deviceRecord{Rank: firstRank + i, PID: os.Getpid(), Host: host, Ordinal: d.Info().Ordinal, Address: noBusAddress, Name: d.Info().Name}
 	}
 	return records
 }

@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"sync"
 	"time"
+
+	"github.com/goccl/goccl/internal/rankproc"
 )
 
 // barrier is where the workers meet. It is the host's, so it leaves the backend alone.
 type barrier struct {
+	peer *rankproc.Peer // the way to other processes' workers, or nil
+
 	mu               sync.Mutex
 	released         sync.Cond
 	parties, waiting int
@@ -17,20 +21,31 @@ type barrier struct {
 	abandoned        error
 }
 
-func newBarrier(parties int) *barrier {
-	b := &barrier{parties: parties}
+func newBarrier(parties int, peer *rankproc.Peer) *barrier {
+	b := &barrier{parties: parties, peer: peer}
 	b.released.L = &b.mu
 	return b
 }
 
-// sum waits for all parties and returns the sum of their values.
-func (b *barrier) sum(value int) (int, error) {
+// sum waits for all workers and returns the sum of their values.
+func (b *barrier) sum(ctx context.Context, value int) (int, error) { return b.meet(ctx, value, true) }
+
+// wait allocates nothing.
+func (b *barrier) wait(ctx context.Context) error {
+	_, err := b.meet(ctx, 0, false)
+	return err
+}
+
+func (b *barrier) meet(ctx context.Context, value int, sums bool) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	round := b.round
 	b.partial += value
 	if b.waiting++; b.waiting == b.parties {
 		b.round, b.waiting, b.total, b.partial = round+1, 0, b.partial, 0
+		if b.peer != nil && b.abandoned == nil {
+			b.abandoned = b.meetOthers(ctx, sums)
+		}
 		b.released.Broadcast()
 	}
 	for b.round == round && b.abandoned == nil {
@@ -39,8 +54,15 @@ func (b *barrier) sum(value int) (int, error) {
 	return b.total, b.abandoned
 }
 
-func (b *barrier) wait() error {
-	_, err := b.sum(0)
+func (b *barrier) meetOthers(ctx context.Context, sums bool) error {
+	if !sums {
+		return b.peer.Barrier(ctx)
+	}
+	totals, err := rankproc.Gather(ctx, b.peer, b.total)
+	b.total = 0
+	for _, total := range totals {
+		b.total += total
+	}
 	return err
 }
 
@@ -54,7 +76,7 @@ func (b *barrier) abandon(err error) {
 
 // watch stops the run if a worker stays in one wait for longer than the timeout.
 // A deadline on each wait would allocate in the timed loop.
-func (r *run) watch(ctx context.Context, stop context.CancelCauseFunc) {
+func (r *run) watch(ctx context.Context, stop func(error)) {
 	const ticksPerTimeout = 10
 	ticker := time.NewTicker(time.Duration(r.Timeout) * time.Second / ticksPerTimeout)
 	defer ticker.Stop()
@@ -70,7 +92,7 @@ func (r *run) watch(ctx context.Context, stop context.CancelCauseFunc) {
 			if edges := w.waitEdges.Load(); edges != last.edges || edges%2 == 0 {
 				last.edges, last.ticks = edges, 0
 			} else if last.ticks++; last.ticks >= ticksPerTimeout {
-				stop(fmt.Errorf("timeout: rank %d waited for over %d s (-T)", t*r.GPUs, r.Timeout))
+				stop(fmt.Errorf("timeout: rank %d waited for over %d s (-T)", r.firstRank()+t*r.GPUs, r.Timeout))
 				return
 			}
 		}

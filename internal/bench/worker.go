@@ -31,7 +31,8 @@ type worker struct {
 type rank struct {
 	comm       *coll.Comm
 	send, recv coll.Buffer
-	calls      []coll.Call // see [batch]
+	calls      []coll.Call   // see [batch]
+	events     []*coll.Event // with -I
 }
 
 func newWorker(r *run, own []rank) *worker {
@@ -53,21 +54,21 @@ func (w *worker) work(ctx context.Context) error {
 			}
 		}
 	}
-	for i := range w.own {
-		w.own[i].calls = nil // or -M would count them against the backend
-	}
 	return nil
 }
 
-func (w *worker) announce(s series, what string) {
-	if w.leads() && w.progress != nil {
-		w.progress(w.rowsDone, w.rows(), fmt.Sprintf("%s %s %s: %s", w.collective.name, typeNames[s.typ], s.op.name, what))
+func (w *worker) announce(s series, what string) error {
+	if !w.leads() || w.firstRank() > 0 {
+		return nil
 	}
+	return w.emit(event{Next: fmt.Sprintf("%s %s %s: %s", w.collective.name, typeNames[s.typ], s.op.name, what)})
 }
 
 // warmUp writes the buffers and runs sizes that double, out of place.
 func (w *worker) warmUp(ctx context.Context, s series) error {
-	w.announce(s, "warming up")
+	if err := w.announce(s, "warming up"); err != nil {
+		return err
+	}
 	if err := w.fillBuffers(ctx, s); err != nil || w.Warmups == 0 {
 		return err
 	}
@@ -80,9 +81,11 @@ func (w *worker) warmUp(ctx context.Context, s series) error {
 }
 
 func (w *worker) measureRow(ctx context.Context, s series, size int) error {
-	w.announce(s, formatBytes(size))
-	row := row{series: s, shape: w.collective.shape(size, s.typ, w.ranks())}
-	for column := range row.results {
+	if err := w.announce(s, formatBytes(size)); err != nil {
+		return err
+	}
+	row := &rowEvent{Type: s.typ, Operator: s.op.name, Root: s.root, Size: size}
+	for column := range row.Columns {
 		inPlace := column == 1
 		repeated := inPlace && w.collective.noInPlace
 		l := w.layout(s, size, inPlace && !repeated)
@@ -98,19 +101,13 @@ func (w *worker) measureRow(ctx context.Context, s series, size int) error {
 			return err
 		}
 		if w.leads() {
-			row.results[column] = w.collect(l, checks > 0, wrong)
+			row.Columns[column] = w.collect(checks > 0, wrong)
 		}
 	}
 	if !w.leads() {
 		return nil
 	}
-	w.rowsDone++
-	if w.json != nil {
-		if err := w.json.add(row); err != nil {
-			return err
-		}
-	}
-	return w.table.add(row)
+	return w.emit(event{Row: row})
 }
 
 // measure times the iterations of one column. All workers leave it together.
@@ -122,57 +119,73 @@ func (w *worker) measure(ctx context.Context, l layout) error {
 	if err := w.repeat(ctx, b, 1); err != nil {
 		return err
 	}
-	if err := w.barrier.wait(); err != nil {
+	if err := w.barrier.wait(ctx); err != nil {
 		return err
 	}
-	if err := w.timedLoop(ctx, b); err != nil {
+	loop := w.timedLoop
+	if w.Blocking == syncThenBarrier {
+		loop = w.timedSteps
+	}
+	if err := loop(ctx, b); err != nil {
 		return err
 	}
-	return w.barrier.wait()
+	if err := w.readEvents(ctx); err != nil {
+		return err
+	}
+	return w.barrier.wait(ctx)
 }
 
-// timedLoop allocates nothing, and reads the clock between iterations only if asked to.
-func (w *worker) timedLoop(ctx context.Context, b *batch) error {
-	timesEach := w.Blocking == syncThenBarrier || w.PerIteration == 1
-	var sum, last time.Duration
+// timedLoop allocates nothing, and reads the clock only at its ends.
+func (w *worker) timedLoop(ctx context.Context, b *batch) (err error) {
 	start := time.Now()
-	for i := range w.Iterations {
-		if err := w.launch(ctx, b, i); err != nil {
-			return err
-		}
-		if timesEach || i%queueDepth == queueDepth-1 {
-			if err := w.drain(ctx); err != nil {
-				return err
-			}
-		}
-		if w.Blocking == blockThenBarrier {
-			if err := w.barrier.wait(); err != nil {
-				return err
-			}
-		}
-		if !timesEach {
-			continue
-		}
-		now := time.Since(start)
+	for i := 0; i < w.Iterations && err == nil; i++ {
 		if w.PerIteration == 1 {
-			w.samples[i] = now - last
+			err = w.record(ctx, i)
 		}
-		sum, last = sum+now-last, now
-		if w.Blocking == syncThenBarrier {
-			if err := w.barrier.wait(); err != nil {
-				return err
-			}
-			last = time.Since(start)
+		if err == nil {
+			err = w.launch(ctx, b, i)
+		}
+		if err == nil && i%queueDepth == queueDepth-1 {
+			err = w.drain(ctx)
+		}
+		if err == nil && w.Blocking == blockThenBarrier {
+			err = w.barrier.wait(ctx)
 		}
 	}
-	if timesEach {
-		w.issuing, w.elapsed = sum, sum
-		return nil
+	if err == nil {
+		err = w.record(ctx, w.Iterations)
 	}
-	w.issuing = time.Since(start)
-	err := w.drain(ctx)
+	if w.issuing = time.Since(start); err == nil {
+		err = w.drain(ctx)
+	}
 	w.elapsed = time.Since(start)
 	return err
+}
+
+// timedSteps is timedLoop for iterations that are awaited, and kept apart by a barrier that is not timed.
+func (w *worker) timedSteps(ctx context.Context, b *batch) error {
+	var sum time.Duration
+	for i := range w.Iterations {
+		start := time.Now()
+		err := w.record(ctx, 2*i)
+		if err == nil {
+			err = w.launch(ctx, b, i)
+		}
+		if err == nil {
+			err = w.drain(ctx)
+		}
+		if err == nil {
+			err = w.record(ctx, 2*i+1)
+		}
+		if sum += time.Since(start); err == nil {
+			err = w.barrier.wait(ctx)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	w.issuing, w.elapsed = sum, sum
+	return nil
 }
 
 // queueDepth is the most iterations that are queued at once, which bounds their memory.

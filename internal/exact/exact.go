@@ -40,6 +40,17 @@ func (d Data) Reduced(dst []byte, first int) {
 	r.fill(dst, first, r.reduced)
 }
 
+// Reduction returns a [Data.Reduced] that has worked out one period ahead, for
+// many callers to share.
+func (d Data) Reduction() func(dst []byte, first int) {
+	r := newRecipe(d)
+	period := make([]uint64, r.period)
+	for i := range period {
+		period[i] = r.reduced(i)
+	}
+	return func(dst []byte, first int) { r.fill(dst, first, func(i int) uint64 { return period[i] }) }
+}
+
 // Scalar returns the bits of the rank's factor for PreMulSum. It is never 0 or 1.
 func (d Data) Scalar(rank int) uint64 {
 	if d.Type.IsFloat() {

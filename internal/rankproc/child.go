@@ -99,7 +99,7 @@ func (c *child) read(l *link, pipe io.Closer, p *Pool) {
 			select {
 			case <-c.exited:
 				e.loss = c.obituary()
-			case <-time.After(2 * p.Grace):
+			case <-time.After(exitTime):
 				e.loss = "killed, as it had closed its pipe"
 			}
 		case err != nil:

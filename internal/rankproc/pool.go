@@ -14,6 +14,9 @@ import (
 // MaxProcesses is the most processes in a pool.
 const MaxProcesses = 256
 
+// exitTime is how long a process may take to close its backend and give up its GPU.
+const exitTime = 30 * time.Second
+
 // Options say how to start and watch the processes.
 type Options struct {
 	// Args are what the function given to [Main] opens the backend from.
@@ -129,7 +132,7 @@ func (p *Pool) Close() error {
 			c.dismiss()
 		}
 	}
-	patience, cancel := context.WithTimeout(context.Background(), p.Grace)
+	patience, cancel := context.WithTimeout(context.Background(), exitTime)
 	defer cancel()
 	var errs []error
 	for index, c := range p.children {
@@ -148,7 +151,7 @@ func (p *Pool) Close() error {
 			}
 		default:
 			c.kill(p.Grace)
-			errs = append(errs, fmt.Errorf("process %d: killed, as it had not exited %v after it was told to", index, p.Grace))
+			errs = append(errs, fmt.Errorf("process %d: killed, as it had not exited %v after it was told to", index, exitTime))
 		}
 	}
 	return errors.Join(errs...)

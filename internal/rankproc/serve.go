@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/goccl/goccl/coll"
@@ -33,6 +34,7 @@ func Main(open func(args []string) (coll.Backend, error), jobs ...AnyJob) {
 		go s.work(func() (coll.Backend, error) { return open(os.Args[2:]) })
 		go s.beat()
 		err = s.listen()
+		s.closeBackend()
 	}
 	if !errors.Is(err, io.EOF) {
 		fmt.Fprintf(os.Stderr, "%s is for the program's own use: %v\n", marker, err)
@@ -46,6 +48,7 @@ type server struct {
 	jobs    []AnyJob
 	tasks   chan func() error
 	backend coll.Backend // only the goroutine that works uses it
+	busy    atomic.Bool
 }
 
 // listen obeys the parent until that has gone. It never waits for a job.
@@ -103,13 +106,34 @@ func (s *server) work(open func() (coll.Backend, error)) {
 
 func (s *server) finish(task func() error) {
 	var err error
+	s.busy.Store(true)
 	defer func() {
+		s.busy.Store(false)
 		if value := recover(); value != nil {
 			err = fmt.Errorf("panic: %v\n\n%s", value, debug.Stack())
 		}
 		_ = s.link.sendValue(frameDone, outcomeOf(err)) // if the parent has gone, listen ends the process
 	}()
 	err = task()
+}
+
+// closeBackend lets an idle process's library remove what it made, such as shared memory.
+func (s *server) closeBackend() {
+	if s.busy.Load() {
+		return
+	}
+	closed := make(chan struct{})
+	s.tasks <- func() error {
+		defer close(closed)
+		if closer, ok := s.backend.(io.Closer); ok {
+			return closer.Close()
+		}
+		return nil
+	}
+	select {
+	case <-closed:
+	case <-time.After(exitTime / 2):
+	}
 }
 
 func (s *server) beat() {
