@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/internal/deadline"
 )
 
 // DefaultTimeout is the deadline of a case if [Options] gives none.
@@ -168,36 +169,14 @@ func (s *suite) whySkip(c testCase) string {
 	return ""
 }
 
-// runWithDeadline returns even if the backend ignores its context, in which case
-// it leaves the case's goroutines behind.
 func (s *suite) runWithDeadline(ctx context.Context, c testCase) error {
-	ctx, cancel := context.WithTimeout(ctx, s.Timeout)
-	defer cancel()
-	done := make(chan error, 1)
-	go func() {
-		defer func() {
-			if value := recover(); value != nil {
-				done <- fmt.Errorf("panic while starting or ending the ranks: %v", value)
-			}
-		}()
-		done <- s.Start(ctx, c.name, c.ranks, func(ctx context.Context, comm *coll.Comm) error {
+	missed, err := deadline.Run(ctx, s.Timeout, func(ctx context.Context) error {
+		return s.Start(ctx, c.name, c.ranks, func(ctx context.Context, comm *coll.Comm) error {
 			return c.runRank(ctx, comm, s.Seed)
 		})
-	}()
-	var err error
-	select {
-	case err = <-done:
-	case <-ctx.Done():
-		grace := min(s.Timeout, 2*time.Second)
-		select {
-		case err = <-done:
-		case <-time.After(grace):
-			err = fmt.Errorf("the ranks had not returned %v after their context ended", grace)
-		}
-	}
-	if err != nil && ctx.Err() != nil {
+	})
+	if missed {
 		s.overruns++
-		return fmt.Errorf("missed the deadline of %v: %w", s.Timeout, err)
 	}
 	return err
 }

@@ -5,11 +5,9 @@ import (
 	"errors"
 	"math"
 	"slices"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
-	"unsafe"
 
 	"github.com/stretchr/testify/require"
 
@@ -17,119 +15,13 @@ import (
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll/conformance"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/planted"
 )
 
-// faulty is the simulator with a planted fault. Unset fields change nothing.
-type faulty struct {
-	backend.Backend
-	info   func(*backend.Info)
-	before func(*backend.Call) // may change the call
-	after  func(*backend.Call) // sees only calls with a Host output
-	launch func(ctx context.Context, l *backend.Launch, inner backend.Backend) error
-	conn   *connFaults
-}
+func declaring(change func(*backend.Info)) planted.Fault { return planted.Fault{Declare: change} }
 
-func (f faulty) Info() backend.Info {
-	info := f.Backend.Info()
-	if f.info != nil {
-		f.info(&info)
-	}
-	return info
-}
-
-func (f faulty) Launch(ctx context.Context, l *backend.Launch) error {
-	if f.conn != nil {
-		return f.Backend.Launch(ctx, unwrapConns(l))
-	}
-	if f.launch != nil {
-		return f.launch(ctx, l, f.Backend)
-	}
-	changed := *l
-	changed.Calls = slices.Clone(l.Calls)
-	for i := range changed.Calls {
-		if f.before != nil && changed.Calls[i].Conn != nil {
-			f.before(&changed.Calls[i])
-		}
-	}
-	err := f.Backend.Launch(ctx, &changed)
-	for i, call := range l.Calls {
-		if f.after != nil && call.Conn != nil && call.Recv.Host != nil {
-			f.after(&l.Calls[i])
-		}
-	}
-	return err
-}
-
-// dropTail leaves out the last element of the AllReduce calls that it selects.
-func dropTail(selects func(*backend.Call) bool) faulty {
-	return faulty{before: func(c *backend.Call) {
-		if c.Kind == backend.AllReduce && c.Count > 1 && selects(c) {
-			c.Count--
-			for _, b := range []*backend.Buffer{&c.Send, &c.Recv} {
-				if b.Size -= c.Type.Size(); b.Host != nil {
-					b.Host = b.Host[:b.Size]
-				}
-			}
-		}
-	}}
-}
-
-func replaceOp(from, to dtype.Op) faulty {
-	return faulty{before: func(c *backend.Call) {
-		if c.Op == from {
-			c.Op = to
-		}
-	}}
-}
-
-// mapOutput rewrites each element of Host outputs.
-func mapOutput(rewrite func(c *backend.Call, bits uint64) uint64) faulty {
-	return faulty{after: func(c *backend.Call) {
-		for i := range c.Recv.Size / c.Type.Size() {
-			c.Type.Store(c.Recv.Host, i, rewrite(c, c.Type.Load(c.Recv.Host, i)))
-		}
-	}}
-}
-
-func declaring(change func(*backend.Info)) faulty { return faulty{info: change} }
-
-func declaringOrder(order backend.Order) faulty {
+func declaringOrder(order backend.Order) planted.Fault {
 	return declaring(func(info *backend.Info) { info.Arithmetic.Order = &order })
-}
-
-// intercept handles the launches of one kind of call itself.
-func intercept(kind backend.Kind, handle func(context.Context, *backend.Launch, backend.Backend) error) faulty {
-	return faulty{launch: func(ctx context.Context, l *backend.Launch, inner backend.Backend) error {
-		if l.Calls[0].Kind == kind {
-			return handle(ctx, l, inner)
-		}
-		return inner.Launch(ctx, l)
-	}}
-}
-
-// lateCopy reads a Copy's Host source only when its stream gets more work.
-func lateCopy() faulty {
-	var held sync.Map
-	return faulty{launch: func(ctx context.Context, l *backend.Launch, inner backend.Backend) error {
-		call := l.Calls[0]
-		if earlier, ok := held.LoadAndDelete(call.Stream); ok {
-			if err := inner.Launch(ctx, &backend.Launch{Calls: []backend.Call{earlier.(backend.Call)}}); err != nil {
-				return err
-			}
-		}
-		if call.Kind == backend.Copy && !l.Wait {
-			held.Store(call.Stream, call)
-			return nil
-		}
-		return inner.Launch(ctx, l)
-	}}
-}
-
-func doNothing(context.Context, *backend.Launch, backend.Backend) error { return nil }
-
-// overrun returns n bytes of the memory around a Host buffer.
-func overrun(b backend.Buffer, from, n int) []byte {
-	return unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(&b.Host[0]), from)), n)
 }
 
 func isNaN(t dtype.Type, bits uint64) bool { return math.IsNaN(t.Decode(bits)) }
@@ -138,95 +30,95 @@ const sumOnThree = "^calls/AllReduce/float32/Sum/ranks=3$"
 
 type plantedFault struct {
 	name   string
-	fault  faulty
+	fault  planted.Fault
 	filter string
 	want   string // matches the first failure
 }
 
 var plantedFaults = []plantedFault{
-	{"one rank drops the tail", dropTail(func(*backend.Call) bool { return true }), "F21.*one-rank",
+	{"one rank drops the tail", planted.DropTail(func(*backend.Call) bool { return true }), "F21.*one-rank",
 		`^rank 0: AllReduce of bfloat16 by Avg, count 8193 \(Host buffers, Do.*\): recv is wrong at index 8192: got 9 \(0x4110\), want 3 \(0x4040\); 1 of 8193`},
-	{"four ranks drop the tail", dropTail(func(*backend.Call) bool { return true }), "F21.*four-ranks", `^rank \d: .* at index 32: got .*, want 4 `},
-	{"tail after a vector", dropTail(func(c *backend.Call) bool { return c.Send.Size == 132 }), sumOnThree, `count 33 .* index 32`},
-	{"tail after a tile", dropTail(func(c *backend.Call) bool { return c.Send.Size == 64<<10+4 }), "^tiles/AllReduce/float32/Sum", `index 16384`},
-	{"tail after a loop", dropTail(func(c *backend.Call) bool { return c.Send.Size == 4<<20+4 }), "^loops/AllReduce/float32", `index 1048576`},
-	{"tail on a device", dropTail(func(c *backend.Call) bool { return c.Recv.Memory != nil }), sumOnThree, `device buffers, Enqueue`},
-	{"tail in place", dropTail(func(c *backend.Call) bool { return c.Send.Host == nil && c.Send.Offset == c.Recv.Offset }), sumOnThree, `in place`},
-	{"tail if unaligned", dropTail(func(c *backend.Call) bool { return c.Recv.Offset%64 != 0 }), sumOnThree, `unaligned`},
-	{"write past the end", faulty{after: func(c *backend.Call) { clear(overrun(c.Recv, c.Recv.Size, 4)) }}, "F21.*four-ranks",
+	{"four ranks drop the tail", planted.DropTail(func(*backend.Call) bool { return true }), "F21.*four-ranks", `^rank \d: .* at index 32: got .*, want 4 `},
+	{"tail after a vector", planted.DropTail(func(c *backend.Call) bool { return c.Send.Size == 132 }), sumOnThree, `count 33 .* index 32`},
+	{"tail after a tile", planted.DropTail(func(c *backend.Call) bool { return c.Send.Size == 64<<10+4 }), "^tiles/AllReduce/float32/Sum", `index 16384`},
+	{"tail after a loop", planted.DropTail(func(c *backend.Call) bool { return c.Send.Size == 4<<20+4 }), "^loops/AllReduce/float32", `index 1048576`},
+	{"tail on a device", planted.DropTail(func(c *backend.Call) bool { return c.Recv.Memory != nil }), sumOnThree, `device buffers, Enqueue`},
+	{"tail in place", planted.DropTail(func(c *backend.Call) bool { return c.Send.Host == nil && c.Send.Offset == c.Recv.Offset }), sumOnThree, `in place`},
+	{"tail if unaligned", planted.DropTail(func(c *backend.Call) bool { return c.Recv.Offset%64 != 0 }), sumOnThree, `unaligned`},
+	{"write past the end", planted.Fault{After: func(c *backend.Call) { clear(planted.Overrun(c.Recv, c.Recv.Size, 4)) }}, "F21.*four-ranks",
 		`memory outside recv was written at index 33: got 0 `},
-	{"write before the start", faulty{after: func(c *backend.Call) { clear(overrun(c.Recv, -4, 4)) }}, sumOnThree, `outside recv was written at index -1:`},
-	{"modified input", faulty{after: func(c *backend.Call) { c.Send.Host[0]++ }}, sumOnThree, `send was modified at index 0:`},
-	{"modified bias", faulty{after: func(c *backend.Call) { c.Bias.Host[0]++ }}, "^calls/AllReduceWithBias/int8/Max/ranks=2$", `bias was modified`},
-	{"scratch in another rank's block", faulty{after: func(c *backend.Call) {
+	{"write before the start", planted.Fault{After: func(c *backend.Call) { clear(planted.Overrun(c.Recv, -4, 4)) }}, sumOnThree, `outside recv was written at index -1:`},
+	{"modified input", planted.Fault{After: func(c *backend.Call) { c.Send.Host[0]++ }}, sumOnThree, `send was modified at index 0:`},
+	{"modified bias", planted.Fault{After: func(c *backend.Call) { c.Bias.Host[0]++ }}, "^calls/AllReduceWithBias/int8/Max/ranks=2$", `bias was modified`},
+	{"scratch in another rank's block", planted.Fault{After: func(c *backend.Call) {
 		if &c.Send.Host[0] == &c.Recv.Host[0] {
 			c.Send.Host[c.Send.Size-1]++
 		}
 	}}, "^calls/ReduceScatter/int32/Sum/ranks=2$", `in place.*send was modified`},
-	{"lost rank", faulty{before: func(c *backend.Call) {
+	{"lost rank", planted.Fault{Before: func(c *backend.Call) {
 		if c.Conn.Rank() == 16 && c.Send.Host != nil {
 			c.Send.Host = make([]byte, c.Send.Size)
 		}
 	}}, "^calls/AllReduce/float8e5m2/Sum/ranks=17$", `recv is wrong`},
-	{"Min for Max", replaceOp(dtype.Max, dtype.Min), "^calls/Reduce/uint8/Max/ranks=5$", `Reduce of uint8 by Max, root \d`},
-	{"Sum for Avg", replaceOp(dtype.Avg, dtype.Sum), "^calls/ReduceScatter/float16/Avg/ranks=7$", `recv is wrong`},
-	{"host scalar ignored", faulty{before: func(c *backend.Call) { c.Scalar = c.Type.Encode(1) }}, "^calls/AllReduce/int64/PreMulSum/ranks=1$", `recv is wrong`},
-	{"unsigned compare", faulty{before: func(c *backend.Call) { c.Type = dtype.Uint32 }}, "^calls/AllReduce/int32/Min/ranks=2$", `recv is wrong`},
-	{"the other fp8 encoding", faulty{before: func(c *backend.Call) { c.Type = dtype.Float8E4M3FNUZ }}, "^hops/float8e4m3/Prod", `recv is wrong`},
-	{"bias ignored", faulty{before: func(c *backend.Call) { c.Kind, c.Bias = backend.AllReduce, backend.Buffer{} }},
+	{"Min for Max", planted.ReplaceOp(dtype.Max, dtype.Min), "^calls/Reduce/uint8/Max/ranks=5$", `Reduce of uint8 by Max, root \d`},
+	{"Sum for Avg", planted.ReplaceOp(dtype.Avg, dtype.Sum), "^calls/ReduceScatter/float16/Avg/ranks=7$", `recv is wrong`},
+	{"host scalar ignored", planted.Fault{Before: func(c *backend.Call) { c.Scalar = c.Type.Encode(1) }}, "^calls/AllReduce/int64/PreMulSum/ranks=1$", `recv is wrong`},
+	{"unsigned compare", planted.Fault{Before: func(c *backend.Call) { c.Type = dtype.Uint32 }}, "^calls/AllReduce/int32/Min/ranks=2$", `recv is wrong`},
+	{"the other fp8 encoding", planted.Fault{Before: func(c *backend.Call) { c.Type = dtype.Float8E4M3FNUZ }}, "^hops/float8e4m3/Prod", `recv is wrong`},
+	{"bias ignored", planted.Fault{Before: func(c *backend.Call) { c.Kind, c.Bias = backend.AllReduce, backend.Buffer{} }},
 		"^calls/AllReduceWithBias/float64/Prod/ranks=2$", `recv is wrong`},
-	{"one root sends zeros", faulty{before: func(c *backend.Call) {
+	{"one root sends zeros", planted.Fault{Before: func(c *backend.Call) {
 		if c.Peer == 11 && c.Conn.Rank() == 11 && c.Send.Host != nil {
 			c.Send.Host = make([]byte, c.Send.Size)
 		}
 	}}, "^roots/Broadcast/ranks=13", `root 11`},
-	{"AllToAllV's blocks swapped", faulty{before: func(c *backend.Call) {
+	{"AllToAllV's blocks swapped", planted.Fault{Before: func(c *backend.Call) {
 		if c.Recvs = slices.Clone(c.Recvs); c.Recvs[0].Size == c.Recvs[5].Size {
 			c.Recvs[0], c.Recvs[5] = c.Recvs[5], c.Recvs[0]
 		}
 	}}, "^calls/AllToAllV/int32/ranks=6$", `recv\[0\] is wrong`},
-	{"no saturation", mapOutput(func(*backend.Call, uint64) uint64 { return 0x7F }), "F13.*e4m3", `got NaN \(0x7f\), want 448`},
-	{"NaN wins", mapOutput(func(*backend.Call, uint64) uint64 { return 0x7FC00000 }), "F15", `got NaN .*, want 2 `},
-	{"a copy changes a NaN", mapOutput(func(c *backend.Call, bits uint64) uint64 {
+	{"no saturation", planted.MapOutput(func(*backend.Call, uint64) uint64 { return 0x7F }), "F13.*e4m3", `got NaN \(0x7f\), want 448`},
+	{"NaN wins", planted.MapOutput(func(*backend.Call, uint64) uint64 { return 0x7FC00000 }), "F15", `got NaN .*, want 2 `},
+	{"a copy changes a NaN", planted.MapOutput(func(c *backend.Call, bits uint64) uint64 {
 		if isNaN(c.Type, bits) {
 			return 0x7FFF
 		}
 		return bits
 	}), "^calls/Broadcast/float16/ranks=2$", `got NaN \(0x7fff\), want NaN`},
-	{"a sum that no order gives", mapOutput(func(c *backend.Call, _ uint64) uint64 { return c.Type.Encode(262) }), "F12", `got 262, want one of`},
-	{"ranks round differently", mapOutput(func(c *backend.Call, bits uint64) uint64 {
+	{"a sum that no order gives", planted.MapOutput(func(c *backend.Call, _ uint64) uint64 { return c.Type.Encode(262) }), "F12", `got 262, want one of`},
+	{"ranks round differently", planted.MapOutput(func(c *backend.Call, bits uint64) uint64 {
 		if c.Kind == backend.AllReduce {
 			return c.Type.Encode(float64(c.Conn.Rank() % 2))
 		}
 		return bits
 	}), "F16.*=3$", `differs between ranks`},
-	{"Sends overtake", faulty{launch: func(ctx context.Context, l *backend.Launch, inner backend.Backend) error {
+	{"Sends overtake", planted.Fault{Launcher: func(ctx context.Context, l *backend.Launch, inner backend.Backend) error {
 		swapped := *l
 		if swapped.Calls = slices.Clone(l.Calls); len(l.Calls) == 16 && l.Calls[0].Kind == backend.Send {
 			swapped.Calls[1], swapped.Calls[5] = l.Calls[5], l.Calls[1]
 		}
 		return inner.Launch(ctx, &swapped)
 	}}, "first-in-first-out/ranks=2$", `^rank 1: Recv of int32, peer 0, count 5 .*in a group of 16`},
-	{"Barrier does not wait", intercept(backend.Barrier, doNothing), "Barrier/ranks=8", `had not called Barrier`},
-	{"Copy takes no snapshot", lateCopy(), "copy-snapshot", `got 8, want 7`},
-	{"work is lost", intercept(backend.Gather, doNothing), "^split/ranks=5", `recv is wrong`},
-	{"a context's error is hidden", intercept(backend.AllReduce, func(ctx context.Context, l *backend.Launch, inner backend.Backend) error {
+	{"Barrier does not wait", planted.Intercept(backend.Barrier, planted.DoNothing), "Barrier/ranks=8", `had not called Barrier`},
+	{"Copy takes no snapshot", planted.LateCopy(), "copy-snapshot", `got 8, want 7`},
+	{"work is lost", planted.Intercept(backend.Gather, planted.DoNothing), "^split/ranks=5", `recv is wrong`},
+	{"a context's error is hidden", planted.Intercept(backend.AllReduce, func(ctx context.Context, l *backend.Launch, inner backend.Backend) error {
 		_ = inner.Launch(ctx, l)
 		return errors.New("gave up")
 	}), "context-revokes", `should wrap the context's error`},
-	{"panic", intercept(backend.AllReduce, func(context.Context, *backend.Launch, backend.Backend) error { panic("planted") }), "F22", `panic: planted`},
+	{"panic", planted.Intercept(backend.AllReduce, func(context.Context, *backend.Launch, backend.Backend) error { panic("planted") }), "F22", `panic: planted`},
 	{"declares the other multiply", declaring(func(info *backend.Info) { info.Arithmetic.Multiply = backend.MultiplySplit }),
 		"^rounding/AllReduce/float32/PreMulSum/ranks=3$", `recv is wrong`},
 	{"declares a tree", declaringOrder(backend.Order{Tree: true, Channels: 1}), "^rounding/AllReduce/bfloat16/Sum/ranks=4$", `recv is wrong`},
 	{"declares another ring", declaringOrder(backend.Order{Channels: 1, Rings: [][]int{{0, 2, 1}}}), "^rounding/Reduce/float16/Sum/ranks=4$", `recv is wrong`},
 	{"declares two channels", declaringOrder(backend.Order{Channels: 2}), "^rounding-channels/AllReduce/float64/Sum/ranks=3$", `recv is wrong`},
 	{"declares no channel", declaringOrder(backend.Order{}), "info/fields", `has 0 channels`},
-	{"declares a bias that it lacks", intercept(backend.AllReduceWithBias, func(context.Context, *backend.Launch, backend.Backend) error {
+	{"declares a bias that it lacks", planted.Intercept(backend.AllReduceWithBias, func(context.Context, *backend.Launch, backend.Backend) error {
 		return errors.ErrUnsupported
 	}), "info/bias", `unsupported`},
-	{"declares a diagnosis that it lacks", faulty{
-		info:   func(info *backend.Info) { info.Features |= backend.FeatureDiagnosis },
-		before: func(c *backend.Call) { c.Op = dtype.Sum },
+	{"declares a diagnosis that it lacks", planted.Fault{
+		Declare: func(info *backend.Info) { info.Features |= backend.FeatureDiagnosis },
+		Before:  func(c *backend.Call) { c.Op = dtype.Sum },
 	}, "mismatch/operator", `got no error, want "mismatch"`},
 }
 
@@ -246,7 +138,7 @@ func TestPlantedFaultsAreCaught(t *testing.T) {
 }
 
 func TestLegalDifferencesPass(t *testing.T) {
-	b := mapOutput(func(c *backend.Call, bits uint64) uint64 {
+	b := planted.MapOutput(func(c *backend.Call, bits uint64) uint64 {
 		if c.Kind.Reduces() && isNaN(c.Type, bits) {
 			return 0xFFC00001
 		}
@@ -259,7 +151,7 @@ func TestLegalDifferencesPass(t *testing.T) {
 func TestHangsMissTheDeadline(t *testing.T) {
 	for _, heedsContext := range []bool{true, false} {
 		var release chan struct{}
-		b := intercept(backend.AllReduce, func(ctx context.Context, _ *backend.Launch, _ backend.Backend) error {
+		b := planted.Intercept(backend.AllReduce, func(ctx context.Context, _ *backend.Launch, _ backend.Backend) error {
 			if heedsContext {
 				<-ctx.Done()
 			} else {
