@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -68,7 +69,7 @@ func (c *conformCommand) run(cmd *cobra.Command) error {
 func (c *conformCommand) check(cmd *cobra.Command, b coll.Backend) error {
 	ctx, out, line := cmd.Context(), cmd.OutOrStdout(), newProgress(cmd.ErrOrStderr())
 	if !c.inProcesses || c.backend.name == "sim" { // else this process would hold a GPU for nothing
-		if err := c.tryOneRank(ctx, b); err != nil {
+		if err := tryOneRank(ctx, b, c.options.Timeout); err != nil {
 			return err
 		}
 	}
@@ -111,8 +112,8 @@ func verdict(report *conformance.Report, stopped error) error {
 }
 
 // tryOneRank makes a backend that cannot work bad usage, not thousands of failed cases.
-func (c *conformCommand) tryOneRank(ctx context.Context, b coll.Backend) error {
-	ctx, cancel := context.WithTimeout(ctx, max(c.options.Timeout, conformance.DefaultTimeout))
+func tryOneRank(ctx context.Context, b coll.Backend, timeout time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, max(timeout, conformance.DefaultTimeout))
 	defer cancel()
 	comms, err := coll.InitAll(ctx, b, 1, nil)
 	if err != nil {

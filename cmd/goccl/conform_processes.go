@@ -16,6 +16,8 @@ import (
 // of its own there, and they take turns.
 const sharingRanks = 4
 
+var errSimInProcesses = errors.New("--processes: the simulator cannot connect ranks in different processes; leave it out, or add --max-ranks 1")
+
 // selection is the options that decide a run's cases.
 type selection struct {
 	Filter   string
@@ -77,7 +79,7 @@ func (c *conformCommand) runInProcesses(ctx context.Context, b coll.Backend, log
 		return nil, err
 	}
 	if widest > 1 && c.backend.name == "sim" {
-		return nil, errors.New("--processes: the simulator cannot connect ranks in different processes; leave it out, or add --max-ranks 1")
+		return nil, errSimInProcesses
 	}
 	pool := rankproc.NewPool(rankproc.Options{
 		Args: c.backend.args(), ShareDevices: widest > devices, Output: log,

@@ -27,7 +27,7 @@ const (
 )
 
 func main() {
-	rankproc.Main(openFromArgs, bench.Job, conformJob)
+	rankproc.Main(openFromArgs, bench.Job, conformJob, diffJob)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(execute(ctx, newRootCommand(), os.Args[1:], os.Stdout, os.Stderr))
@@ -55,6 +55,7 @@ The exit status is 0 if all is well, 1 if a check failed, and 2 for any other er
 	commands := []*cobra.Command{
 		newBenchCommand(),
 		newConformCommand(),
+		newDiffCommand(),
 		newInfoCommand(),
 	}
 	root.AddCommand(commands...)

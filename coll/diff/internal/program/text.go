@@ -126,6 +126,7 @@ func parseLists(name string, t dtype.Type, texts []string, ranks int, used bool)
 // Parse reads what [Program.String] wrote.
 func Parse(source string) (*Program, error) {
 	var text programText
+	source = strings.TrimPrefix(source, "\uFEFF")
 	decoder := json.NewDecoder(strings.NewReader(source))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&text); err != nil {

@@ -1,0 +1,174 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/diff"
+	"github.com/goccl/goccl/internal/rankproc"
+)
+
+type diffCommand struct {
+	backend             backendFlags
+	options             diff.Options
+	programFile         string
+	inProcesses, asJSON bool
+}
+
+func newDiffCommand() *cobra.Command {
+	cmd, run := newDiffRunCommand("diff", "Compare a backend with the simulator, telling rounding from bugs"), newDiffRunCommand("run", "The same as diff")
+	cmd.AddCommand(run, newDiffCheckCommand())
+	return cmd
+}
+
+func newDiffRunCommand(name, short string) *cobra.Command {
+	var c diffCommand
+	cmd := &cobra.Command{
+		Use:   name,
+		Short: short,
+		Long: `diff runs seeded programs on a backend and on the simulator. Each call's result is
+identical, explained by a named legal order, within the bound for any order, a known
+fault of that release, or wrong. The first wrong one is shrunk and printed as a Go test.
+
+The exit status is 1 if a call was wrong or if none was checked.`,
+		Example: `  goccl diff --algo tree --channels 2                     # the simulator against its defaults
+  goccl diff --backend gpu --record h100.goccl            # on a GPU host
+  goccl diff --backend gpu --processes                    # several ranks, even on one GPU
+  goccl diff check h100.goccl                             # anywhere`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
+	}
+	c.backend.register(cmd)
+	flags := cmd.Flags()
+	flags.IntVar(&c.options.Programs, "programs", diff.DefaultPrograms, "how many programs to run")
+	flags.Uint64Var(&c.options.Seed, "seed", 0, "the seed of the first program; the next has seed+1")
+	flags.IntVar(&c.options.MaxRanks, "max-ranks", 0, fmt.Sprintf(
+		"the most ranks of a program (default one for each device, up to %d; with --processes, at least %d)", diff.DefaultMaxRanks, sharingRanks))
+	flags.BoolVar(&c.inProcesses, "processes", false, "run each rank in a process of its own, so that ranks can share a GPU")
+	flags.BoolVar(&c.options.Huge, "huge", false, "add a call of more than 2^32 elements, which takes 12 GiB of host memory")
+	flags.StringVar(&c.programFile, "program", "", "run only the program in this `file`, as a finding gives it")
+	flags.DurationVar(&c.options.Timeout, "timeout", diff.DefaultTimeout, "the deadline of each program, and the time for shrinking one")
+	flags.StringVar(&c.options.Record, "record", "", "write a recording to this new `file`")
+	flags.BoolVar(&c.asJSON, "json", false, "write the report as JSON")
+	for _, generating := range []string{"programs", "seed"} {
+		cmd.MarkFlagsMutuallyExclusive("program", generating)
+	}
+	return cmd
+}
+
+func (c *diffCommand) run(cmd *cobra.Command) error {
+	switch changed := cmd.Flags().Changed; {
+	case c.options.Timeout <= 0:
+		return fmt.Errorf("--timeout %v: want more than 0", c.options.Timeout)
+	case c.options.Programs < 1:
+		return fmt.Errorf("--programs %d: want at least 1", c.options.Programs)
+	case changed("max-ranks") && (c.options.MaxRanks < 1 || c.options.MaxRanks > rankproc.MaxProcesses):
+		return fmt.Errorf("--max-ranks %d: want 1 to %d", c.options.MaxRanks, rankproc.MaxProcesses)
+	case changed("record") && c.options.Record == "":
+		return errors.New("--record: the file's name is empty")
+	case changed("program"):
+		if err := c.readProgram(); err != nil {
+			return fmt.Errorf("--program: %w", err)
+		}
+	}
+	b, err := c.backend.open()
+	if err != nil {
+		return err
+	}
+	return errors.Join(c.compare(cmd, b), closeBackend(b))
+}
+
+const maxProgramBytes = 16 << 20
+
+func (c *diffCommand) readProgram() error {
+	file, err := os.Open(c.programFile)
+	if err != nil {
+		return err
+	}
+	text, err := io.ReadAll(io.LimitReader(file, maxProgramBytes+1))
+	switch c.options.Program = string(text); {
+	case len(text) > maxProgramBytes:
+		err = fmt.Errorf("%s passes the limit of %d MiB", c.programFile, maxProgramBytes>>20)
+	case err == nil && strings.TrimSpace(c.options.Program) == "":
+		err = fmt.Errorf("%s is empty", c.programFile)
+	}
+	return errors.Join(err, file.Close())
+}
+
+func (c *diffCommand) compare(cmd *cobra.Command, b coll.Backend) (err error) {
+	ctx, line, devices := cmd.Context(), newProgress(cmd.ErrOrStderr()), b.Info().Devices
+	if !c.inProcesses || c.backend.name == "sim" {
+		if err := tryOneRank(ctx, b, c.options.Timeout); err != nil {
+			return err
+		}
+	}
+	c.options.Progress = func(done, total, wrong int) { line.update(done, total, fmt.Sprintf("%d wrong", wrong)) }
+	if c.inProcesses {
+		pool, startErr := c.startProcesses(ctx, devices, clearFirst{line, cmd.ErrOrStderr()})
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, pool.Close()) }()
+	} else if devices < cmp.Or(c.options.MaxRanks, 2) && c.programFile == "" {
+		_, _ = fmt.Fprintf(cmd.ErrOrStderr(), "goccl: the devices (%d) limit the ranks; with --processes, ranks can share a device\n", devices)
+	}
+	report, stopped := diff.Run(ctx, b, &c.options)
+	if line.clear(); report == nil {
+		return stopped
+	}
+	if c.asJSON {
+		err = writeJSON(cmd.OutOrStdout(), report)
+	} else {
+		_, err = fmt.Fprintln(cmd.OutOrStdout(), report)
+	}
+	if err != nil {
+		err = fmt.Errorf("writing the report: %w", err)
+	}
+	return cmp.Or(stopped, err, checkFailed(report.Err()))
+}
+
+// diffJob is one rank of a program. Its result reaches the parent through a pipe.
+var diffJob = rankproc.Job[[]byte, []byte]{
+	Name: "diff",
+	Work: func(ctx context.Context, p *rankproc.Peer, job []byte, report func([]byte) error) error {
+		return p.RunRank(ctx, nil, func(ctx context.Context, c *coll.Comm) error {
+			result, err := diff.RunRank(ctx, c, job)
+			if err != nil {
+				return err
+			}
+			return report(result)
+		})
+	},
+}
+
+// startProcesses makes the options run rank r in process r.
+func (c *diffCommand) startProcesses(ctx context.Context, devices int, log io.Writer) (*rankproc.Pool, error) {
+	ranks := cmp.Or(c.options.MaxRanks, min(max(devices, sharingRanks), diff.DefaultMaxRanks))
+	if ranks > 1 && c.backend.name == "sim" {
+		return nil, errSimInProcesses
+	}
+	pool := rankproc.NewPool(rankproc.Options{
+		Args: c.backend.args(), ShareDevices: ranks > devices, Output: log, Grace: min(c.options.Timeout*3/4, 1500*time.Millisecond),
+	})
+	if err := pool.Start(ctx, ranks); err != nil {
+		return nil, errors.Join(fmt.Errorf("starting the processes: %w", err), pool.Close())
+	}
+	c.options.MaxRanks = ranks
+	c.options.Start = func(ctx context.Context, size int, job []byte) ([][]byte, error) {
+		results := make([][]byte, size)
+		return results, diffJob.Run(ctx, pool, size, job, func(rank int, result []byte) error {
+			results[rank] = result
+			return nil
+		})
+	}
+	return pool, nil
+}
