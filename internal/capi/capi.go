@@ -10,6 +10,8 @@ import (
 	"embed"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/goccl/goccl/backend"
@@ -46,8 +48,9 @@ type Hooks struct {
 	Use func(t Thread, function string, c *Comm) error
 	// Failed is told of each error, also of those that arise after their call has returned.
 	Failed func(function string, err error)
-	// Background must run job on another goroutine. The communicators are in progress until it ends.
-	Background func(comms []*Comm, job func())
+	// Background must arrange that job runs. The communicators are in progress until it ends.
+	// If the job is only a launch, which waits for nothing but the Launch hook, work is set.
+	Background func(comms []*Comm, work []Work, job func())
 	// Launch must call launch, which queues the work, unless ctx ends first.
 	Launch func(ctx context.Context, work []Work, launch func() error) error
 }
@@ -139,6 +142,13 @@ var functions = map[string]func(request) error{
 	"ncclParamDumpAll": request.paramDump, "ncclResetDebugInit": request.resetDebug,
 }
 
+// Functions lists the functions of entry.c in order, with both spellings where RCCL has two.
+func Functions() []string {
+	names := slices.AppendSeq([]string{"ncclGetErrorString", "ncclGetLastError"}, maps.Keys(functions))
+	slices.Sort(names)
+	return names
+}
+
 // Call runs a function of entry.c for a thread, and returns what the function does:
 // a result code or the address of a string. It keeps no reference to args.
 func (l *Library) Call(t Thread, function string, args Args) uintptr {
@@ -148,7 +158,7 @@ func (l *Library) Call(t Thread, function string, args Args) uintptr {
 	case "ncclGetLastError":
 		return addressOf(l.lastError)
 	}
-	err := fail(backend.InternalError, "no such function")
+	err := errNoFunction
 	if run := functions[function]; run != nil {
 		err = run(request{l, args, t, function})
 	}
@@ -200,6 +210,7 @@ func badArgument(format string, args ...any) error {
 
 var (
 	errInProgress = fail(backend.InProgress, "the operation is in progress")
+	errNoFunction = fail(backend.InternalError, "no such function")
 	errNull       = badArgument("a pointer argument is NULL")
 )
 

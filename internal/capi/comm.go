@@ -17,6 +17,7 @@ type Comm struct {
 	config  config
 	stopped context.Context // ends when this rank stops the communicator's work
 	stop    context.CancelFunc
+	halted  sync.Once
 
 	// These are set before the communicator is first ready.
 	comm    *coll.Comm

@@ -148,21 +148,22 @@ func (r request) split() error {
 
 const shrinkAbort = 1
 
+// ErrNoneExcluded is ncclCommShrink's refusal of an empty list.
+var ErrNoneExcluded = badArgument("the list of ranks to exclude is NULL or empty")
+
 func (r request) shrink() error {
 	return quietly(r.grouped(func(g *group) error {
 		parent, err := r.lookup(0)
-		switch {
-		case err != nil:
-			return err
-		case r.Args[1] == 0 || r.Int(2) < 1:
-			return badArgument("the list of ranks to exclude is NULL or empty")
+		if err == nil && r.Int(5)&shrinkAbort != 0 {
+			err = parent.halt() // before any check, as in NCCL
 		}
-		mode := coll.ShrinkIdle
-		if r.Int(5)&shrinkAbort != 0 {
-			mode = coll.ShrinkAbort
-			parent.stop()
+		if err == nil && (r.Args[1] == 0 || r.Int(2) < 1) {
+			err = ErrNoneExcluded
 		}
-		if err := parent.ready(); err != nil {
+		if err == nil {
+			err = parent.ready()
+		}
+		if err != nil {
 			return err
 		}
 		list := array[int32](r.Args[1], r.Int(2))
@@ -176,7 +177,8 @@ func (r request) shrink() error {
 		}
 		return r.addChild(g, parent, r.Args[3], r.Args[4], fmt.Sprint("/shrink", exclude), func(ctx context.Context, cfg *coll.Config) (*coll.Comm, error) {
 			_, _ = parent.last.Done() // shows the simulator that an idle parent is idle
-			return parent.comm.Shrink(ctx, exclude, mode, cfg)
+			// NCCL lets ranks differ in their flags, and halt has done what ShrinkAbort would.
+			return parent.comm.Shrink(ctx, exclude, coll.ShrinkIdle, cfg)
 		})
 	}))
 }

@@ -150,10 +150,13 @@ func (r request) start(g *group) error {
 		l.note(function, err)
 		finish(err)
 	}
-	if hook := l.opts.Hooks.Background; hook != nil {
-		hook(g.comms, background)
-	} else {
+	switch hook := l.opts.Hooks.Background; {
+	case hook == nil:
 		go background()
+	case len(g.steps) > 0 || g.waits():
+		hook(g.comms, nil, background)
+	default:
+		hook(g.comms, g.work, background)
 	}
 	return errInProgress
 }
@@ -209,19 +212,22 @@ func (g *group) runSteps(ctx context.Context, c *Comm) error {
 	return nil
 }
 
-// calls returns the work as coll's group, and whether the caller must wait for it.
-func (g *group) calls() (calls *coll.Group, wait bool) {
-	calls = new(coll.Group)
+func (g *group) calls() *coll.Group {
+	calls := new(coll.Group)
 	for _, w := range g.work {
 		calls.Add(w.Comm.comm, cmp.Or(w.Stream, w.Comm.comm.Stream()), w.call)
-		wait = wait || w.Stream == nil
 	}
-	return calls, wait
+	return calls
+}
+
+// waits reports whether the launch ends only when the work is done.
+func (g *group) waits() bool {
+	return slices.ContainsFunc(g.work, func(w Work) bool { return w.Stream == nil })
 }
 
 func (g *group) launch(ctx context.Context) error {
-	calls, wait := g.calls()
-	if wait {
+	calls := g.calls()
+	if g.waits() {
 		return calls.Do(ctx)
 	}
 	err := calls.Enqueue(ctx)
@@ -256,8 +262,7 @@ func (r request) groupSimulateEnd() error {
 	if g.err != nil || !g.blocking || len(g.steps) > 0 {
 		return r.start(g)
 	}
-	calls, _ := g.calls()
-	estimate, err := calls.Estimate()
+	estimate, err := g.calls().Estimate()
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):
 	case err != nil:

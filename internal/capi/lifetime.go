@@ -28,6 +28,13 @@ func (c *Comm) interrupt() {
 	}
 }
 
+// halt stops the communicator's work, and keeps it for Shrink.
+func (c *Comm) halt() (err error) {
+	c.interrupt()
+	c.halted.Do(func() { err = c.comm.Revoke() })
+	return err
+}
+
 // markFinalized reports whether the communicator was not finalized or revoked before.
 func (c *Comm) markFinalized(revoked bool) bool {
 	c.mu.Lock()
@@ -73,9 +80,11 @@ func (r request) revoke() error {
 	case !c.markFinalized(true):
 		return errFinalized
 	}
-	c.interrupt()
+	if err := c.halt(); err != nil {
+		return err
+	}
 	return r.grouped(func(g *group) error {
-		return g.addStep(c, func(context.Context) error { return c.comm.Revoke() })
+		return g.addStep(c, func(context.Context) error { return nil }) // its end clears a failure
 	})
 }
 

@@ -38,7 +38,7 @@ func newMachine(s spec, opts sim.Options) *Machine {
 	opts.RelaxDeviceOrder, opts.AllowUnwrittenReads = true, true
 	simulator := sim.New(&opts)
 	m := &Machine{spec: s, functions: make(map[string]*function)}
-	m.runtime = newDeviceRuntime(simulator, s)
+	m.runtime = newDeviceRuntime(simulator, s, m.violation)
 	m.rules = newRules(m)
 	timing := m.rules.timing
 	m.library = capi.New(capi.Options{

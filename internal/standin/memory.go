@@ -87,18 +87,19 @@ func (rt *deviceRuntime) allocate(d *device, kind backend.MemoryKind, size uintp
 }
 
 // free first waits for all of the device's queued work, as the real runtimes may.
-func (rt *deviceRuntime) free(address uintptr, kind backend.MemoryKind) error {
-	a := rt.allocationAt(address)
+func (c deviceCall) free(address uintptr, kind backend.MemoryKind) error {
+	a := c.allocationAt(address)
 	if a == nil || a.address != address || a.kind != kind {
 		return misuse(invalidValue, "%#x is not an allocation of the kind that this function frees", address)
 	}
-	if err := cmp.Or(rt.synchronize(a.device), a.buffer.Free()); err != nil {
+	c.synchronize(a.device)
+	if err := a.buffer.Free(); err != nil {
 		return err
 	}
 	clear(a.host)
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	rt.allocations = slices.DeleteFunc(rt.allocations, func(o *allocation) bool { return o == a })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.allocations = slices.DeleteFunc(c.allocations, func(o *allocation) bool { return o == a })
 	return nil
 }
 
@@ -232,8 +233,8 @@ const (
 	onDevice side = false
 )
 
-// end returns one end of a copy or fill on s. Pinned memory has a device address too.
-func (c deviceCall) end(s *stream, address, size uintptr, where side) (allocation, error) {
+// operand returns one end of a copy or fill on s. Pinned memory has a device address too.
+func (c deviceCall) operand(s *stream, address, size uintptr, where side) (allocation, error) {
 	r, err := c.region(address, size)
 	switch {
 	case err != nil:
@@ -252,15 +253,15 @@ func copier(toSide, fromSide side) func(deviceCall) error {
 		if err != nil || size == 0 {
 			return err
 		}
-		to, toErr := c.end(s, c.Args[0], size, toSide)
-		from, fromErr := c.end(s, c.Args[1], size, fromSide)
+		to, toErr := c.operand(s, c.Args[0], size, toSide)
+		from, fromErr := c.operand(s, c.Args[1], size, fromSide)
 		switch {
 		case toErr != nil || fromErr != nil:
 			return cmp.Or(toErr, fromErr)
 		case to.device == s.device && from.device == s.device:
-			return s.add(func(ctx context.Context) error { return s.queue.Copy(ctx, to.buffer, from.buffer) })
+			return c.add(s, func(ctx context.Context) error { return s.queue.Copy(ctx, to.buffer, from.buffer) })
 		}
-		return s.compute([]allocation{from}, to, func(reads [][]byte, write []byte) { copy(write, reads[0]) })
+		return c.compute(s, []allocation{from}, to, func(reads [][]byte, write []byte) { copy(write, reads[0]) })
 	}
 }
 
@@ -269,12 +270,12 @@ func (c deviceCall) fill() error {
 	if err != nil || c.Args[2] == 0 {
 		return err
 	}
-	to, err := c.end(s, c.Args[0], c.Args[2], onDevice)
+	to, err := c.operand(s, c.Args[0], c.Args[2], onDevice)
 	if err != nil {
 		return err
 	}
 	value := byte(c.Args[1])
-	return s.compute(nil, to, func(_ [][]byte, write []byte) {
+	return c.compute(s, nil, to, func(_ [][]byte, write []byte) {
 		for i := range write {
 			write[i] = value
 		}
@@ -282,7 +283,7 @@ func (c deviceCall) fill() error {
 }
 
 // compute queues a kernel. The simulator is not told of another device's pinned memory, which it would refuse.
-func (s *stream) compute(reads []allocation, write allocation, run func(reads [][]byte, write []byte)) error {
+func (c deviceCall) compute(s *stream, reads []allocation, write allocation, run func(reads [][]byte, write []byte)) error {
 	var k coll.Kernel
 	declare := func(list *[]coll.Buffer, a allocation) {
 		if a.device == s.device {
@@ -307,5 +308,5 @@ func (s *stream) compute(reads []allocation, write allocation, run func(reads []
 		run(inputs, view(write))
 		return nil
 	}
-	return s.add(func(ctx context.Context) error { return s.queue.Launch(ctx, k) })
+	return c.add(s, func(ctx context.Context) error { return s.queue.Launch(ctx, k) })
 }

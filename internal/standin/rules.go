@@ -218,6 +218,7 @@ func (r *rules) failed(function string, err error) {
 	switch {
 	case cmp.Or(device, &deviceError{}).fair, errors.Is(err, coll.ErrRemote), errors.Is(err, coll.ErrAborted), errors.Is(err, context.Canceled):
 	case strings.HasPrefix(function, "ncclParam"): // trying is the only way to learn a key or its type
+	case errors.Is(err, capi.ErrNoneExcluded) && r.machine.spec.Imitation.Version < 22807: // the only way to stop work and keep the communicator
 	default:
 		r.machine.violation(function, err)
 	}

@@ -17,6 +17,7 @@ import (
 type deviceRuntime struct {
 	imitation Imitation
 	devices   []*device
+	violation func(function string, err error)
 
 	mu          sync.Mutex
 	started     bool
@@ -33,14 +34,15 @@ type device struct {
 	ordinal  int
 	context  uintptr // CUDA's primary context
 	retained int
-	legacy   *stream   // the NULL stream, once used
-	draining []*stream // destroyed with work left
-	gate     gate
+	legacy   *stream      // the NULL stream, once used
+	draining []*event     // the ends of streams that were destroyed with work left
+	comms    []*capi.Comm // the open ones that have launched work
+	backlog  backlog
 }
 
-func newDeviceRuntime(b coll.Backend, s spec) *deviceRuntime {
+func newDeviceRuntime(b coll.Backend, s spec, violation func(string, error)) *deviceRuntime {
 	rt := &deviceRuntime{
-		imitation: s.Imitation, bound: make(map[capi.Thread]*device),
+		imitation: s.Imitation, violation: violation, bound: make(map[capi.Thread]*device),
 		streams: make(map[uintptr]*stream), byQueue: make(map[*coll.Stream]*stream), events: make(map[uintptr]*event),
 	}
 	for ordinal := range s.Devices {
@@ -113,7 +115,8 @@ var (
 type deviceCall struct {
 	*deviceRuntime
 	capi.Args
-	thread capi.Thread
+	thread   capi.Thread
+	function string
 }
 
 // deviceFunctions has each function under its names in cuda.c and hip.c.
@@ -178,7 +181,7 @@ func (rt *deviceRuntime) run(c Call) uintptr {
 		}
 		return resultNames[unknownError].hip
 	}
-	err := deviceFunctions[c.Function](deviceCall{rt, c.Args, c.Thread})
+	err := deviceFunctions[c.Function](deviceCall{rt, c.Args, c.Thread, c.Function})
 	if err == nil {
 		return 0
 	}
@@ -187,7 +190,7 @@ func (rt *deviceRuntime) run(c Call) uintptr {
 		failure = &deviceError{result: invalidValue}
 	}
 	if !failure.fair {
-		c.machine.violation(c.Function, err)
+		rt.violation(c.Function, err)
 	}
 	return uintptr(failure.result)
 }
@@ -301,4 +304,6 @@ func (p platform) Alloc(d *coll.Device, size int) (uintptr, error) {
 	return p.allocate(p.devices[d.Info().Ordinal], backend.WindowMemory, uintptr(size))
 }
 
-func (p platform) Free(address uintptr) error { return p.free(address, backend.WindowMemory) }
+func (p platform) Free(address uintptr) error {
+	return deviceCall{deviceRuntime: p.deviceRuntime, function: "ncclMemFree"}.free(address, backend.WindowMemory)
+}

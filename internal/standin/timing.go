@@ -3,7 +3,6 @@
 package standin
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -17,9 +16,9 @@ type timing struct {
 	runtime *deviceRuntime
 
 	mu      sync.Mutex
-	jobs    map[uintptr]*gate // by communicator
-	worlds  map[string]*world // by lineage
-	changed chan struct{}     // closed when any world does
+	jobs    map[uintptr]*backlog // by communicator
+	worlds  map[string]*world    // by lineage
+	changed chan struct{}        // closed when any world does
 }
 
 // world is what the ranks of one communicator have connected.
@@ -35,32 +34,38 @@ type offer struct {
 }
 
 func newTiming(rt *deviceRuntime) *timing {
-	return &timing{runtime: rt, jobs: make(map[uintptr]*gate), worlds: make(map[string]*world), changed: make(chan struct{})}
+	return &timing{runtime: rt, jobs: make(map[uintptr]*backlog), worlds: make(map[string]*world), changed: make(chan struct{})}
 }
 
 // background starts a job only after its caller has seen it in progress, so outputs always come late.
-func (t *timing) background(comms []*capi.Comm, job func()) {
-	g := new(gate)
-	opened := g.hold()
+func (t *timing) background(comms []*capi.Comm, work []capi.Work, job func()) {
+	b := new(backlog)
 	t.mu.Lock()
 	for _, c := range comms {
-		t.jobs[c.Handle()] = g
+		t.jobs[c.Handle()] = b
 	}
+	immediate := work != nil && !slices.ContainsFunc(work, t.unconnected)
 	t.mu.Unlock()
-	go func() {
-		<-opened
-		job()
-	}()
+	if immediate {
+		b.add(job) // it waits for nothing, and a goroutine would cost far more than it does
+	} else {
+		b.add(func() { go job() })
+	}
+}
+
+func (t *timing) unconnected(w capi.Work) bool {
+	own, others := offers(w)
+	return others != nil && w.Comm.Lineage() != "" && !t.world(w.Comm).offered[own]
 }
 
 // release starts the job that a communicator waits for.
 func (t *timing) release(comm uintptr) {
 	t.mu.Lock()
-	g := t.jobs[comm]
+	b := t.jobs[comm]
 	delete(t.jobs, comm)
 	t.mu.Unlock()
-	if g != nil {
-		g.open()
+	if b != nil {
+		b.flush()
 	}
 }
 
@@ -68,36 +73,24 @@ func (t *timing) launch(ctx context.Context, work []capi.Work, launch func() err
 	if err := t.connect(ctx, work); err != nil {
 		return err
 	}
-	type lane struct {
-		comm   *capi.Comm
-		stream *stream
-	}
-	var lanes []lane
-	t.runtime.mu.Lock()
+	rt := t.runtime
+	var streams []*stream
+	rt.mu.Lock()
 	for _, w := range work {
-		if l := (lane{w.Comm, t.runtime.byQueue[w.Stream]}); !slices.Contains(lanes, l) {
-			lanes = append(lanes, l)
+		if d := rt.devices[w.Comm.Ordinal()]; !slices.Contains(d.comms, w.Comm) {
+			d.comms = append(d.comms, w.Comm)
 		}
+		streams = append(streams, rt.byQueue[w.Stream])
 	}
-	t.runtime.mu.Unlock()
-	for _, l := range lanes {
-		if l.stream == nil {
+	rt.mu.Unlock()
+	for _, s := range slices.Compact(streams) {
+		if s == nil {
 			return misuse(invalidHandle, "a stream was destroyed while its group was in progress")
 		}
-		if err := l.stream.holdBack(); err != nil {
-			return err
-		}
+		s.device.backlog.flush()
+		defer s.stale.Store(true)
 	}
-	err := launch()
-	for _, l := range lanes {
-		// Where the simulator fails a call, a kernel spins until its own rank stops it.
-		err = cmp.Or(err, l.stream.pause(func() {
-			if l.comm.Err() != nil {
-				<-l.comm.Stopped()
-			}
-		}), l.stream.grew())
-	}
-	return err
+	return launch()
 }
 
 // connect waits as NCCL does on the host, when it first uses its ring or a peer.
@@ -109,11 +102,9 @@ func (t *timing) connect(ctx context.Context, work []capi.Work) error {
 	var needs []need
 	t.mu.Lock()
 	for _, w := range work {
-		own, others := offers(w)
-		if others == nil || w.Comm.Lineage() == "" {
-			continue
-		}
-		if world := t.world(w.Comm); !world.offered[own] {
+		if t.unconnected(w) {
+			world := t.world(w.Comm)
+			own, others := offers(w)
 			world.offered[own] = true
 			for _, other := range others() {
 				needs = append(needs, need{world, other})
@@ -174,6 +165,10 @@ func (t *timing) announce() {
 
 // left ends the waits for a rank whose communicator has been released.
 func (t *timing) left(c *capi.Comm) {
+	t.runtime.mu.Lock()
+	d := t.runtime.devices[c.Ordinal()]
+	d.comms = slices.DeleteFunc(d.comms, func(o *capi.Comm) bool { return o == c })
+	t.runtime.mu.Unlock()
 	if c.Lineage() == "" {
 		return
 	}

@@ -79,7 +79,8 @@ var misuses = []misuse{
 	{"has 16 left", func(h host, r, _ rank) { h.call("cuMemsetD8Async", r.memory, 0, 17, r.stream) }},
 	{"data race", func(h host, r, _ rank) {
 		h.must("cuMemcpyDtoHAsync_v2", r.pinned, r.memory, 16, r.stream)
-		h.call("cuMemcpyHtoDAsync_v2", h.get("cuMemAlloc_v2", 16), r.pinned, 16, h.get("cuStreamCreate", 1))
+		h.must("cuMemcpyHtoDAsync_v2", h.get("cuMemAlloc_v2", 16), r.pinned, 16, h.get("cuStreamCreate", 1))
+		h.must("cuStreamSynchronize", r.stream)
 	}},
 	{"not an allocation of the kind", func(h host, _, _ rank) { h.call("cuMemFree_v2", h.get("ncclMemAlloc", 16)) }},
 	{"out-parameter is in Go memory", func(h host, r, _ rank) { h.call("ncclCommSplit", r.comm, 0, 0, goAddress(), 0) }},
