@@ -1,6 +1,7 @@
 package judge
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/goccl/goccl/backend"
@@ -46,9 +47,6 @@ type Probe struct {
 
 func (c *Call) ranks() int { return len(c.Inputs) }
 
-// count returns the elements in each input of a reduction.
-func (c *Call) count() int { return len(c.Inputs[0]) / c.Type.Size() }
-
 // outputBytes returns the size of a rank's output from a reduction.
 func (c *Call) outputBytes(rank int) int {
 	switch {
@@ -58,6 +56,27 @@ func (c *Call) outputBytes(rank int) int {
 		return 0
 	}
 	return len(c.Inputs[0])
+}
+
+// probed returns the call that p stands for.
+func (c *Call) probed(p Probe) *Call {
+	return &Call{Kind: c.Kind, Type: c.Type, Op: c.Op, Root: c.Root, Inputs: p.Inputs, Scalars: p.Scalars, Biases: p.Biases, Got: p.Got}
+}
+
+func (c *Call) checkWith(probes []Probe) error {
+	if err := c.check(); err != nil || !c.Kind.Reduces() {
+		return err
+	}
+	for i, p := range probes {
+		err := checkSizes("input", p.Inputs, c.ranks(), c.inputBytes)
+		if err == nil {
+			err = c.probed(p).check()
+		}
+		if err != nil {
+			return fmt.Errorf("probe %d: %w", i, err)
+		}
+	}
+	return nil
 }
 
 // check reports what makes c impossible to judge.
@@ -73,7 +92,7 @@ func (c *Call) check() error {
 	case c.Op < dtype.Sum || c.Op > dtype.PreMulSum:
 		return fmt.Errorf("operator %v is invalid", c.Op)
 	case ranks == 0:
-		return fmt.Errorf("it has no inputs")
+		return errors.New("it has no inputs")
 	case c.Kind == backend.Reduce && (c.Root < 0 || c.Root >= ranks):
 		return fmt.Errorf("root %d is not one of %d ranks", c.Root, ranks)
 	case c.Op == dtype.PreMulSum && len(c.Scalars) != ranks:
@@ -96,6 +115,11 @@ func (c *Call) check() error {
 	}
 	if c.Refused {
 		return nil
+	}
+	if len(c.Want) > 0 {
+		if err := checkSizes("expected output", c.Want, ranks, c.outputBytes); err != nil {
+			return err
+		}
 	}
 	return checkSizes("output", c.Got, ranks, c.outputBytes)
 }

@@ -1,0 +1,363 @@
+package judge
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim"
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/oracle"
+)
+
+func oracleLibrary(setup oracle.Setup) library {
+	collectives := map[backend.Kind]oracle.Collective{backend.Reduce: oracle.Reduce, backend.ReduceScatter: oracle.ReduceScatter}
+	return func(c *Call) [][]byte {
+		return distribute(c, setup.Reduce(oracle.Reduction{
+			Collective: collectives[c.Kind], Type: c.Type, Op: c.Op, Root: c.Root, Inputs: c.Inputs, Scalars: c.Scalars,
+		}))
+	}
+}
+
+func fromRankZero(ring []int) string {
+	zero := slices.Index(ring, 0)
+	return strings.ReplaceAll(strings.Trim(fmt.Sprint(slices.Concat(ring[zero:], ring[:zero])), "[]"), " ", ",")
+}
+
+func TestOracleConfigurationsAreExplained(t *testing.T) {
+	t.Parallel()
+	total, probes := trials(300), 0
+	var unexplained []string
+	for seed := range total {
+		random := seeded(seed)
+		typ, op, kind := pick(random, floats), pick(random, roundedOps), pick(random, reductions)
+		ranks, count := 2+random.IntN(16), 1+random.IntN(1<<random.IntN(8))
+		setup := oracle.Setup{Tree: random.IntN(3) == 0, Channels: 1 + random.IntN(4), RanksPerNode: random.IntN(ranks), Fused: random.IntN(2) == 0}
+		for range random.IntN(4) {
+			setup.Rings = append(setup.Rings, random.Perm(ranks))
+		}
+		if seed%100 == 0 { // enough for several channels
+			if count = (64<<10 + random.IntN(40<<10)) / typ.Size(); kind == backend.ReduceScatter {
+				count /= ranks
+			}
+		}
+		values := sensitiveValues(random, typ, op)
+		if random.IntN(2) == 0 {
+			values = hardValues(random, typ)
+		}
+		result, used := examine(t, newCall(kind, typ, op, ranks, count, values), oracleLibrary(setup))
+		label := fmt.Sprintf("seed %d: %v %v of %d %v on %d ranks, %+v, %d probes", seed, kind, op, count, typ, ranks, setup, used)
+		require.Less(t, result.Verdict, KnownFault, "%s: %v", label, result)
+		if probes += used; result.Verdict == Bounded {
+			unexplained = append(unexplained, label)
+		}
+	}
+	t.Logf("%d of %d unexplained, %d probes", len(unexplained), total, probes)
+	assert.Empty(t, unexplained)
+}
+
+func TestProbesFindTheTrueRingOnManyRanks(t *testing.T) {
+	t.Parallel()
+	for _, ranks := range []int{17, 32, 64} {
+		for i, typ := range floats {
+			for j, op := range roundedOps {
+				if (i+j+ranks/32)%len(roundedOps) >= trials(1) { // by default, one operator for each type
+					continue
+				}
+				random := seeded(ranks + i + j)
+				ring := random.Perm(ranks)
+				c := newCall(backend.AllReduce, typ, op, ranks, ranks*max(32/typ.Size(), 8)-3, sensitiveValues(random, typ, op))
+				result, probes := examine(t, c, oracleLibrary(oracle.Setup{Rings: [][]int{ring}, Fused: true}))
+				name, _, _ := strings.Cut(result.Reason, ", ")
+				assert.Equal(t, "ring "+fromRankZero(ring), name, "%v of %v on %d ranks: %v", op, typ, ranks, result)
+				assert.LessOrEqual(t, probes, 32, "%v of %v on %d ranks", op, typ, ranks)
+				t.Logf("%v of %v on %d ranks: %d probes", op, typ, ranks, probes)
+			}
+		}
+	}
+}
+
+func TestExplanationsNameOrderAndArithmetic(t *testing.T) {
+	t.Parallel()
+	ring := [][]int{{0, 2, 1, 3}, {0, 3, 2, 1}}
+	for _, tt := range []struct {
+		want         string
+		kind         backend.Kind
+		op           dtype.Op
+		ranks, count int
+		setup        oracle.Setup
+	}{
+		{"ring 0,2,1,3, fused multiply", backend.AllReduce, dtype.PreMulSum, 4, 100, oracle.Setup{Rings: ring, Fused: true}},
+		{"ring 0,2,1,3, split multiply", backend.ReduceScatter, dtype.PreMulSum, 4, 100, oracle.Setup{Rings: ring}},
+		{"ring 0,2,1,3,4,5,6,7", backend.AllReduceWithBias, dtype.Prod, 8, 300, oracle.Setup{Rings: ring}},
+		{"ring 0,2,1,3 for elements 0-8191; ring 0,3,2,1 for elements 8192-16383", backend.AllReduce, dtype.Sum, 4, 16384, oracle.Setup{Rings: ring, Channels: 2}},
+		{"chain 5,4,3,2,1,0, fused multiply", backend.AllReduce, dtype.Avg, 6, 100, oracle.Setup{Tree: true, Fused: true}},
+		{"balanced tree 0 over nodes of 3", backend.AllReduce, dtype.Sum, 12, 100, oracle.Setup{Tree: true, RanksPerNode: 3}},
+	} {
+		c := newCall(tt.kind, dtype.Float32, tt.op, tt.ranks, tt.count, sensitiveValues(seeded(1), dtype.Float32, tt.op))
+		result, probes := examine(t, c, oracleLibrary(tt.setup))
+		assert.Equal(t, Result{Verdict: Explained, Reason: tt.want}, result)
+		assert.Zero(t, probes, tt.want)
+	}
+}
+
+func simulator(t *testing.T, opts sim.Options) library {
+	t.Helper()
+	ops := map[dtype.Op]coll.Op{dtype.Sum: coll.Sum, dtype.Prod: coll.Prod, dtype.Avg: coll.Avg}
+	return func(c *Call) [][]byte {
+		outputs := make([][]byte, len(c.Inputs))
+		require.NoError(t, coll.Run(t.Context(), sim.New(&opts), len(outputs), nil, func(ctx context.Context, comm *coll.Comm) error {
+			rank := comm.Rank()
+			outputs[rank] = make([]byte, len(c.Inputs[rank]))
+			return comm.Do(ctx, coll.AllReduce(coll.Host(c.Inputs[rank]).As(c.Type), coll.Host(outputs[rank]).As(c.Type), ops[c.Op]))
+		}))
+		return outputs
+	}
+}
+
+func TestTheSimulatorIsExplained(t *testing.T) {
+	t.Parallel()
+	for seed, opts := range []sim.Options{
+		{Channels: 3, Rings: [][]int{seeded(1).Perm(9), seeded(2).Perm(9), seeded(3).Perm(9)}},
+		{Channels: 2, Rings: [][]int{seeded(4).Perm(9), seeded(5).Perm(9)}, SplitMultiply: true},
+		{Channels: 2, Algorithm: "allreduce:tree", RanksPerNode: 2},
+	} {
+		typ := []dtype.Type{dtype.Float32, dtype.Float64, dtype.Float32}[seed]
+		c := newCall(backend.AllReduce, typ, dtype.Avg, 9, (opts.Channels<<15)/typ.Size()+5, sensitiveValues(seeded(seed), typ, dtype.Avg))
+		c.Want = simulator(t, sim.Options{})(c)
+		result, probes := examine(t, c, simulator(t, opts))
+		assert.Equal(t, Explained, result.Verdict, "%+v", opts)
+		assert.LessOrEqual(t, probes, 8)
+		for _, ring := range opts.Rings {
+			assert.Contains(t, result.Reason, "ring "+fromRankZero(ring))
+		}
+		result, _ = examine(t, c, simulator(t, sim.Options{}))
+		assert.Equal(t, Identical, result.Verdict)
+	}
+}
+
+// foldChain reduces element i from the first of the ranks to the last.
+func foldChain(c *Call, ranks []int, i int, fused bool) uint64 {
+	t := c.Type
+	var v uint64
+	for at, rank := range ranks {
+		switch x := t.Load(c.Inputs[rank], i); {
+		case c.Op != dtype.PreMulSum && at == 0:
+			v = x
+		case c.Op != dtype.PreMulSum:
+			v = t.Hop(c.Op, v, x)
+		case at == 0:
+			v = t.Hop(dtype.Prod, c.Scalars[rank], x)
+		default:
+			v = t.MulAdd(c.Scalars[rank], x, v, fused)
+		}
+	}
+	return v
+}
+
+// A ringModel is an AllReduce under any protocol, in any group.
+type ringModel struct {
+	shares       []int // bytes for each channel but the last
+	chunk, align int   // bytes
+	rings        [][]int
+	fused        func(offsetInChunk int) bool
+}
+
+func (m ringModel) reduce(c *Call, i int) uint64 {
+	n, at, left, channel := len(c.Inputs), i*c.Type.Size(), len(c.Inputs[0]), 0
+	for ; channel < len(m.shares) && at >= m.shares[channel]; channel++ {
+		at, left = at-m.shares[channel], left-m.shares[channel]
+	}
+	if channel < len(m.shares) {
+		left = m.shares[channel]
+	}
+	left, at = left-at/(n*m.chunk)*n*m.chunk, at%(n*m.chunk)
+	chunk := min(m.chunk, roundUp(ceilDiv(left, n), m.align))
+	ring := m.rings[channel%len(m.rings)]
+	first := (slices.Index(ring, 0) + at/chunk + 1) % n
+	return foldChain(c, slices.Concat(ring[first:], ring[:first]), i, m.fused(at%chunk))
+}
+
+func TestOtherProtocolsAndGroupingsAreExplained(t *testing.T) {
+	t.Parallel()
+	always := func(int) bool { return true }
+	for _, tt := range []struct {
+		name         string
+		typ          dtype.Type
+		ranks, bytes int
+		model        ringModel
+		want         string
+	}{
+		{"LL loops", dtype.Float64, 3, 210000, ringModel{chunk: 32768, align: 16, fused: always}, ", fused multiply"},
+		{"LL channels", dtype.BFloat16, 9, 20000, ringModel{shares: []int{4096, 8192, 4096}, chunk: 32768, align: 16, fused: always}, ", fused multiply"},
+		{"LL128", dtype.Float32, 10, 9000, ringModel{shares: []int{4096}, chunk: 576000, align: 16, fused: func(at int) bool { return at%120 < 112 }}, "fused or split by position"},
+		{"the cells of 2.22", dtype.Float32, 7, 3000, ringModel{shares: []int{256, 1024, 768}, chunk: 2 << 20, align: 16, fused: always}, ", fused multiply"},
+		{"the same in 8 bits", dtype.Float8E4M3, 11, 3000, ringModel{shares: []int{512, 1024}, chunk: 2 << 20, align: 16, fused: always}, ", split multiply"},
+		{"chunks aligned to a thread block", dtype.Float16, 12, 10000, ringModel{chunk: 2 << 20, align: 3840, fused: always}, ", fused multiply"},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			for seed := range trials(1) {
+				random := seeded(seed)
+				tt.model.rings = [][]int{random.Perm(tt.ranks), random.Perm(tt.ranks), random.Perm(tt.ranks)}
+				c := newCall(backend.AllReduce, tt.typ, dtype.PreMulSum, tt.ranks, tt.bytes/tt.typ.Size(), sensitiveValues(random, tt.typ, dtype.Sum))
+				result, probes := examine(t, c, elementwise(tt.model.reduce))
+				require.Equal(t, Explained, result.Verdict, "seed %d, %d probes", seed, probes)
+				assert.Contains(t, result.Reason, tt.want)
+			}
+		})
+	}
+}
+
+// Renaming the ranks of NCCL's trees gives chains within nodes that only probes find.
+func TestTreesOfShuffledRanksAreExplained(t *testing.T) {
+	t.Parallel()
+	for seed := range trials(30) {
+		random := seeded(seed)
+		typ, op, ranks := pick(random, floats), pick(random, roundedOps), pick(random, []int{8, 12, 18, 32, 64})
+		if op == dtype.Prod && typ.Size() < 4 {
+			ranks = 8
+		}
+		names, tree := random.Perm(ranks), oracleLibrary(oracle.Setup{Tree: true, RanksPerNode: 2, Fused: true})
+		c := newCall(backend.AllReduce, typ, op, ranks, 100, sensitiveValues(random, typ, op))
+		result, probes := examine(t, c, func(c *Call) [][]byte {
+			renamed := *c
+			renamed.Inputs, renamed.Scalars = nil, nil
+			for _, name := range names {
+				if renamed.Inputs = append(renamed.Inputs, c.Inputs[name]); op == dtype.PreMulSum {
+					renamed.Scalars = append(renamed.Scalars, c.Scalars[name])
+				}
+			}
+			return tree(&renamed)
+		})
+		assert.Equal(t, Explained, result.Verdict, "seed %d: %v of %v on %d ranks, %d probes", seed, op, typ, ranks, probes)
+	}
+}
+
+// Each tree is written out from graph/connect.cc: 4 nodes of 2 ranks, linked 0-2-{1,3}.
+func TestTreePatternsAreExplained(t *testing.T) {
+	c := newCall(backend.AllReduce, dtype.Float16, dtype.Sum, 8, 200, sensitiveValues(seeded(1), dtype.Float16, dtype.Sum))
+	add := func(values ...float64) float64 {
+		for _, v := range values[1:] {
+			values[0] = plus(c.Type, values[0], v)
+		}
+		return values[0]
+	}
+	for want, tree := range map[string]func(x []float64) float64{
+		"plain tree 0 over nodes of 2": func(x []float64) float64 {
+			return add(x[0], x[1], add(x[4], x[5], add(x[2], x[3]), add(x[6], x[7])))
+		},
+		"split tree 0 over nodes of 2": func(x []float64) float64 {
+			return add(x[0], add(x[1], add(x[4], add(x[5], add(x[2], x[3]), add(x[6], x[7])))))
+		},
+		"balanced tree 0 over nodes of 2": func(x []float64) float64 {
+			return add(x[0], x[1], add(x[4], add(x[5], add(x[2], x[3])), add(x[6], x[7])))
+		},
+		"NVLS tree 0 over nodes of 4, float32 accumulator": func(x []float64) float64 {
+			return add(roundTo(c.Type, x[0]+x[1]+x[2]+x[3]), roundTo(c.Type, x[4]+x[5]+x[6]+x[7]))
+		},
+	} {
+		result, probes := examine(t, c, elementwise(func(c *Call, i int) uint64 { return c.Type.Encode(tree(column(c, i))) }))
+		assert.Equal(t, Result{Verdict: Explained, Reason: want}, result)
+		assert.Zero(t, probes)
+	}
+}
+
+func column(c *Call, i int) []float64 {
+	var values []float64
+	for _, input := range c.Inputs {
+		values = append(values, c.Type.Decode(c.Type.Load(input, i)))
+	}
+	return values
+}
+
+func TestWideAccumulatorsAreExplained(t *testing.T) {
+	t.Parallel()
+	const ranks, count = 7, 40
+	for _, tt := range []struct {
+		want             string
+		typ, accumulator dtype.Type
+		op               dtype.Op
+		narrowFirst      bool
+	}{
+		{"float32 accumulator", dtype.BFloat16, dtype.Float32, dtype.Sum, false},
+		{"float32 accumulator", dtype.Float16, dtype.Float32, dtype.Sum, false},
+		{"accumulator", dtype.Float8E5M2, dtype.Float16, dtype.Sum, false},
+		{"float32 accumulator, scaled after the sum", dtype.Float16, dtype.Float32, dtype.Avg, false},
+		{"accumulator, scaled after the sum", dtype.Float8E4M3, dtype.Float16, dtype.Avg, false},
+		{"float32 accumulator, scaled after narrowing the sum", dtype.BFloat16, dtype.Float32, dtype.Avg, true},
+		{"counted from each block's rank, scaled after the sum", dtype.Float32, dtype.Float32, dtype.Avg, false},
+	} {
+		c := newCall(backend.ReduceScatter, tt.typ, tt.op, ranks, count, sensitiveValues(seeded(2), tt.typ, tt.op))
+		result, _ := examine(t, c, elementwise(func(c *Call, i int) uint64 {
+			x, owner := column(c, i), i/count
+			sum, scaleIn := x[owner], tt.accumulator
+			for step := 1; step < ranks; step++ {
+				sum = plus(tt.accumulator, sum, x[(owner+step)%ranks])
+			}
+			if tt.narrowFirst {
+				sum, scaleIn = roundTo(tt.typ, sum), tt.typ
+			}
+			if tt.op == dtype.Avg {
+				sum = times(scaleIn, sum, roundTo(scaleIn, 1.0/ranks))
+			}
+			return tt.typ.Encode(sum)
+		}))
+		assert.Equal(t, Explained, result.Verdict, tt.want)
+		assert.Contains(t, result.Reason, tt.want)
+	}
+}
+
+// Each element alone is within reach of some order, but no order gives them all.
+func TestIncoherentResultsAreNotExplained(t *testing.T) {
+	t.Parallel()
+	for _, ranks := range []int{3, 4, 5, 8, 17} {
+		for _, typ := range []dtype.Type{dtype.BFloat16, dtype.Float32, dtype.Float8E4M3} {
+			c := newCall(backend.AllReduce, typ, dtype.Sum, ranks, 500, sensitiveValues(seeded(ranks), typ, dtype.Sum))
+			result, _ := examine(t, c, elementwise(func(c *Call, i int) uint64 { return foldChain(c, seeded(i).Perm(ranks), i, false) }))
+			assert.Equal(t, Bounded, result.Verdict, "an order for each element, %v on %d ranks: %v", typ, ranks, result)
+
+			result, _ = examine(t, c, elementwise(func(c *Call, i int) uint64 {
+				sum := 0.0
+				for _, x := range column(c, i) {
+					bits := typ.Encode(sum + x)
+					if math.Abs(typ.Decode(bits)) > math.Abs(sum+x) {
+						bits--
+					}
+					sum = typ.Decode(bits)
+				}
+				return typ.Encode(sum)
+			}))
+			if ranks <= 5 {
+				assert.Equal(t, Wrong, result.Verdict, "truncation, %v on %d ranks", typ, ranks)
+			}
+			assert.GreaterOrEqual(t, result.Verdict, Bounded, "truncation, %v on %d ranks", typ, ranks)
+		}
+	}
+}
+
+func BenchmarkJudge(b *testing.B) {
+	for _, ranks := range []int{4, 8, 17, 64} {
+		for name, rings := range map[string][][]int{"rank order": nil, "random ring": {seeded(1).Perm(ranks)}} {
+			b.Run(fmt.Sprintf("%d ranks/%s", ranks, name), func(b *testing.B) {
+				c := newCall(backend.AllReduce, dtype.BFloat16, dtype.Avg, ranks, 256, sensitiveValues(seeded(1), dtype.BFloat16, dtype.Avg))
+				run := oracleLibrary(oracle.Setup{Rings: rings, Fused: true})
+				var probes []Probe
+				if _, used := examine(b, c, run); used > 0 {
+					probes = runProbes(c, run)
+				}
+				for b.Loop() {
+					require.Equal(b, Explained, mustJudge(b, c, probes).Verdict)
+				}
+				b.ReportMetric(float64(len(probes)), "probes")
+			})
+		}
+	}
+}
