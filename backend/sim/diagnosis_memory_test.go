@@ -12,6 +12,8 @@ func TestMemoryDiagnoses(t *testing.T) { checkMisuses(t, memoryMisuses) }
 
 func idleKernel(context.Context, *coll.KernelMemory) error { return nil }
 
+var capturedSlice = make([]float32, 2)
+
 var memoryMisuses = []misuse{
 	{name: "race_copy_on_another_stream", class: coll.ErrRace, blame: "no rank", size: 2, rank: func(ctx context.Context, c *coll.Comm) error {
 		in, out := deviceZeros(ctx, c, 1), given(c.Device().Alloc(dtype.Float32, 1))
@@ -53,6 +55,9 @@ var memoryMisuses = []misuse{
 		x, other := given(c.Device().Alloc(dtype.Float32, 1)), given(c.Device().NewStream())
 		step(c.Stream().Copy(ctx, x, zeros(1)))
 		return other.Free(ctx, x)
+	}},
+	{name: "race_shared_go_slice", class: coll.ErrRace, blame: "ranks 0, 1", size: 2, rank: func(ctx context.Context, c *coll.Comm) error {
+		return c.Do(ctx, coll.AllReduce(zeros(2), coll.Host(capturedSlice), coll.Sum))
 	}},
 	{name: "free_in_use", class: coll.ErrInvalidUsage, blame: "no rank", size: 1, rank: func(ctx context.Context, c *coll.Comm) error {
 		x := given(c.Device().Alloc(dtype.Float32, 1))

@@ -17,7 +17,8 @@ type kernelCall struct {
 	name, label   string
 	function      func(ctx context.Context, reads, writes [][]byte) error
 	reads, writes [][]byte
-	readOnly      []int // the reads that overlap no write
+	readOnly      []int  // the reads that overlap no write
+	inWindow      []bool // by read
 }
 
 func (u user) addKernel(k *backend.Kernel) {
@@ -28,7 +29,8 @@ func (u user) addKernel(k *backend.Kernel) {
 	u.task.ops[u.op].kernel = call
 	for i := range k.Reads {
 		r := &k.Reads[i]
-		call.reads = append(call.reads, u.read(r))
+		m, _ := r.Memory.(*Memory)
+		call.reads, call.inWindow = append(call.reads, u.read(r)), append(call.inWindow, m != nil && m.inWindow)
 		if !slices.ContainsFunc(k.Writes, func(w backend.Buffer) bool {
 			return w.Memory == r.Memory && w.Offset < r.Offset+r.Size && r.Offset < w.Offset+w.Size
 		}) {
@@ -51,7 +53,7 @@ func (k *kernelCall) run(ctx context.Context, call *diagnose.Call) error {
 	err := k.callFunction(ctx)
 	for i, read := range k.readOnly {
 		if err == nil && sums[i] != maphash.Bytes(checksumSeed, k.reads[read]) {
-			err = fmt.Errorf("%w: it changed Reads[%d], which is not among its Writes", backend.ErrInvalidUsage, read)
+			err = k.changed(read)
 		}
 	}
 	if err == nil {
@@ -59,6 +61,14 @@ func (k *kernelCall) run(ctx context.Context, call *diagnose.Call) error {
 	}
 	f := diagnose.Finding{Error: backend.Error{Cause: err, Result: backend.UnhandledDeviceError, Detail: fmt.Sprintf("%v failed: %v", call, err)}}
 	return f.For(call)
+}
+
+func (k *kernelCall) changed(read int) error {
+	if k.inWindow[read] {
+		return fmt.Errorf("%w: Reads[%d] changed under it: a peer's put arrived that no WaitSignal had waited for, or it writes what is not among its Writes",
+			backend.ErrRace, read)
+	}
+	return fmt.Errorf("%w: it changed Reads[%d], which is not among its Writes", backend.ErrInvalidUsage, read)
 }
 
 // callFunction uses a goroutine of its own, which the function may end by t.FailNow.

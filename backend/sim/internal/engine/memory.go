@@ -10,13 +10,14 @@ import (
 
 // Memory is a backend.Memory.
 type Memory struct {
-	handle  *Handle
-	data    []byte
-	address uintptr
-	pinned  bool
-	site    backend.Site
-	history memory.History
-	freed   bool
+	handle   *Handle
+	data     []byte
+	address  uintptr
+	pinned   bool
+	inWindow bool // peers may write it, or once could
+	site     backend.Site
+	history  memory.History
+	freed    bool
 }
 
 // Alloc implements backend.Device.

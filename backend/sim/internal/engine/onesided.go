@@ -28,6 +28,7 @@ func (m *Member) RegisterWindow(ctx context.Context, req backend.WindowRequest) 
 		return nil, m.misuse(backend.ErrInvalidArgument, backend.RegisterWindow, req.Site, "the buffer was freed by its owner")
 	}
 	w := &Window{engine: e, data: mem.data[b.Offset:][:b.Size], size: b.Size}
+	mem.inWindow = true
 	mem.history.MarkWritten(b.Offset, b.Offset+b.Size) // a peer's put may be queued after this rank's read
 	e.unlock()
 
