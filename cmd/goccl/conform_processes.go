@@ -28,7 +28,7 @@ type selection struct {
 
 type caseRequest struct {
 	Selection selection
-	Name      string
+	Name      string // empty only to list the cases
 }
 
 type rankFunc = func(context.Context, *coll.Comm) error
@@ -55,11 +55,15 @@ var conformJob = func() rankproc.Job[caseRequest, struct{}] {
 	var cases map[string]rankFunc
 	work := func(ctx context.Context, p *rankproc.Peer, r caseRequest, _ func(struct{}) error) (err error) {
 		if cases == nil {
-			if cases, _, err = r.Selection.cases(context.WithoutCancel(ctx), p.Backend); err != nil {
+			if cases, _, err = r.Selection.cases(ctx, p.Backend); err != nil {
+				cases = nil
 				return err
 			}
 		}
-		if cases[r.Name] == nil {
+		switch {
+		case r.Name == "":
+			return nil
+		case cases[r.Name] == nil:
 			return errors.New("its backend differs from the parent's, and cannot run this case")
 		}
 		return p.RunRank(ctx, nil, cases[r.Name])
@@ -86,12 +90,13 @@ func (c *conformCommand) runInProcesses(ctx context.Context, b coll.Backend, log
 		Grace: min(options.Timeout*3/4, 1500*time.Millisecond), // within the suite's own, so that it learns who hung
 	})
 	// Processes start between cases, so that a deadline is only for its case.
-	if err := pool.Start(ctx, max(widest, 1)); err != nil {
+	start := func() error { return conformJob.Run(ctx, pool, max(widest, 1), caseRequest{Selection: chosen}, nil) }
+	if err := start(); err != nil {
 		return nil, errors.Join(fmt.Errorf("starting the processes: %w", err), pool.Close())
 	}
 	options.Progress = func(done, total int, last conformance.Result) {
 		if c.options.Progress(done, total, last); last.Status == conformance.Failed && done < total {
-			_ = pool.Start(ctx, widest) // the next case that needs them tries again, and reports a failure
+			_ = start() // the next case that needs them tries again, and reports a failure
 		}
 	}
 	options.Start = func(ctx context.Context, name string, size int, _ rankFunc) error {

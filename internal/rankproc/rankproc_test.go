@@ -138,14 +138,18 @@ func TestAMishapIsNamedAndThePoolGoesOn(t *testing.T) {
 		"return": `^process 1: finished while other processes waited for it` + others,
 		"crash":  `^process 1: ended unexpectedly \(exit status 2\) after printing: panic: bad address` + others,
 		"exit":   `^process 1: ended unexpectedly \(exit status 0\) after printing: last` + others,
-		"stuck":  `^process 1: timeout; then killed, as it still hung 1s after it was told to stop` + others,
+		"stuck":  `^process 1: timeout; then killed, as it still hung 2s after it was told to stop` + others,
 		"noise":  `^process 1: killed, as it sent nonsense: "x.*" is not the start of a message` + others,
-		"hang":   `^context canceled\nprocess 1: killed, as it still hung 1s after it was told to stop` + others,
+		"hang":   `^context canceled\nprocess 1: killed, as it still hung 2s after it was told to stop` + others,
 		"wait":   `^context canceled\nprocess \d: context canceled\nprocesses .* stopped too$`,
 	} {
 		t.Run(what, func(t *testing.T) {
 			t.Parallel()
-			p := newPool(t, Options{Grace: time.Second})
+			grace := time.Minute
+			if strings.Contains(want, "still hung") {
+				grace = 2 * time.Second
+			}
+			p := newPool(t, Options{Grace: grace})
 			before := takeCensus(t, p, 3)
 			ctx, cancel := context.WithCancel(t.Context())
 			defer cancel()
