@@ -112,7 +112,7 @@ func (l *learner) learn(t dtype.Type, results []uint64) {
 // to the first. It reports whether the counts are those of a tree.
 func (l *learner) divide(g *group, byCount map[int][]int) bool {
 	later := 0
-	for count := 0; count < min(l.limit, len(g.ranks)); count++ {
+	for count := range min(l.limit, len(g.ranks)) {
 		ranks := byCount[count]
 		if len(ranks) == 0 {
 			continue

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/goccl/goccl/coll/dtype"
@@ -151,9 +152,10 @@ func (r *reduction) outsider(i int, o *outcomes) *Element {
 	// Blame the first rank that no value fits together with the ranks before it.
 	call, first := *r.Call, *r
 	first.Call = &call
-	for call.Got = r.Got[:1]; first.admits(i, o); call.Got = r.Got[:rank+1] {
-		rank++
-	}
+	rank = sort.Search(r.ranks()-1, func(last int) bool {
+		call.Got = r.Got[:last+1]
+		return !first.admits(i, o)
+	})
 	possible += ", the same on all ranks, before the bias " + r.Type.Format(r.Type.Load(r.Biases[rank], i))
 	return r.element(rank, i, possible)
 }

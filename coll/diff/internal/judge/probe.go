@@ -137,13 +137,14 @@ func (in *inference) neutralProbe() Probe {
 }
 
 // witnessProbe returns values whose every step rounds, and which seldom overflow.
+// They are the same on every machine.
 func (in *inference) witnessProbe() Probe {
 	p, random := in.neutralProbe(), rand.New(rand.NewPCG(1, 3))
 	for _, input := range p.Inputs {
 		for i := range in.elements() {
 			v := math.Ldexp(2*random.Float64()-1, random.IntN(4)) * math.Sqrt2
 			if in.Op == dtype.Prod {
-				v = math.Exp2(random.Float64() - 0.5)
+				v = (1 + random.Float64()) / 1.47 // about 1, by the geometric mean
 			}
 			in.Type.Store(input, i, in.Type.Encode(v))
 		}
