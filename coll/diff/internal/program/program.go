@@ -139,7 +139,7 @@ func (c *Call) lengths(rank, size int) (send, recv int) {
 }
 
 // between returns AllToAllV's elements from one rank to another: 0 to Count.
-func (c *Call) between(from, to int) int { return c.Count * (3 - (3*from+5*to+c.Root)%4) / 3 }
+func (c *Call) between(from, to int) int { return c.Count * (3 - ((from+1)*(to+2)+c.Root)%4) / 3 }
 
 func (c *Call) canBeInPlace() bool { return c.Kind < backend.AllToAll }
 

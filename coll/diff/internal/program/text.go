@@ -60,7 +60,7 @@ func (p *Program) String() string {
 		text.Steps = append(text.Steps, s)
 	}
 	flat, _ := json.Marshal(text) // these types always marshal
-	return strings.NewReplacer(`{"mode"`, "\n\t{\"mode\"", `{"call"`, "\n\t\t{\"call\"", `,"`, `, "`, `":`, `": `).Replace(string(flat))
+	return strings.NewReplacer(`{"mode":`, "\n\t{\"mode\": ", `{"call":`, "\n\t\t{\"call\": ", `,"`, `, "`, `":`, `": `).Replace(string(flat))
 }
 
 // formatLists writes an element in decimal if that reads back as the same bits, and else as its bits.

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 
 	"github.com/goccl/goccl/coll/diff/internal/observed"
 )
@@ -33,7 +34,9 @@ const (
 var errCutOff = errors.New("the recording is cut off: it lacks its end mark; copy or record it again")
 
 // Open reads all of r and verifies it.
-func Open(r io.Reader) (*Reader, error) {
+func Open(r io.Reader) (*Reader, error) { return open(r, maxFileBytes) }
+
+func open(r io.Reader, limit int64) (*Reader, error) {
 	head := make([]byte, headBytes)
 	n, err := io.ReadFull(r, head)
 	switch {
@@ -55,7 +58,7 @@ func Open(r io.Reader) (*Reader, error) {
 	case version == 0:
 		return nil, corrupt(errors.New("its format is 0"))
 	}
-	file, err := io.ReadAll(io.MultiReader(bytes.NewReader(head), io.LimitReader(r, int64(maxFileBytes+1-headBytes))))
+	file, err := readRest(head, r, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -76,13 +79,25 @@ func Open(r io.Reader) (*Reader, error) {
 	return reader, nil
 }
 
+func readRest(head []byte, r io.Reader, limit int64) ([]byte, error) {
+	tooLarge := fmt.Errorf("the file passes a recording's limit of %d MiB", limit>>20)
+	if file, ok := r.(fs.File); ok {
+		if info, err := file.Stat(); err == nil && info.Size() > limit {
+			return nil, tooLarge
+		}
+	}
+	file, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(head), r), limit+1))
+	if int64(len(file)) > limit {
+		return nil, tooLarge
+	}
+	return file, err
+}
+
 func corrupt(err error) error { return fmt.Errorf("the recording is corrupt: %w", err) }
 
 func verify(file []byte) (body []byte, err error) {
 	end, sum := len(file)-tailBytes, len(file)-sha256.Size
 	switch {
-	case len(file) > maxFileBytes:
-		return nil, fmt.Errorf("the file passes a recording's limit of %d MiB", maxFileBytes>>20)
 	case end < headBytes:
 		return nil, errCutOff
 	case string(file[end:sum]) != endMark:

@@ -28,7 +28,7 @@ const (
 	concurrent = "a rank made it while another of its calls on the communicator was being made"
 	oneSided   = "it is one-sided"
 	mismatched = "its ranks disagree about it"
-	unreadable = "its device buffers could not be copied"
+	unreadable = "its device buffers could not be copied, or not within MaxBytes"
 )
 
 // Backend is the wrapper.
