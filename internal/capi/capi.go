@@ -74,16 +74,13 @@ type Library struct {
 	comms     map[uintptr]*Comm
 	groups    map[Thread]*group // the open ones
 	params    map[uintptr]string
-	lastError []byte
+	lastError lastError
 }
-
-// maxErrorText is the room for ncclGetLastError's text, with its NUL.
-const maxErrorText = 16 << 10
 
 // New returns a library with no communicator.
 func New(opts Options) *Library {
 	return &Library{
-		opts: opts, lastError: permanentBytes(maxErrorText),
+		opts:  opts,
 		comms: make(map[uintptr]*Comm), groups: make(map[Thread]*group), params: make(map[uintptr]string),
 	}
 }
@@ -156,7 +153,7 @@ func (l *Library) Call(t Thread, function string, args Args) uintptr {
 	case "ncclGetErrorString":
 		return permanentString(resultText(backend.Result(args.Int(0)), l.opts.Version))
 	case "ncclGetLastError":
-		return addressOf(l.lastError)
+		return l.lastError.address()
 	}
 	err := errNoFunction
 	if run := functions[function]; run != nil {
@@ -171,9 +168,7 @@ func (l *Library) note(function string, err error) {
 	if err == nil || errors.Is(err, errInProgress) {
 		return
 	}
-	l.mu.Lock()
-	l.lastError[copy(l.lastError[:maxErrorText-1], function+": "+err.Error())] = 0
-	l.mu.Unlock()
+	l.lastError.set(function + ": " + err.Error())
 	if failed := l.opts.Hooks.Failed; failed != nil {
 		failed(function, err)
 	}
