@@ -83,13 +83,13 @@ func (c *coverer) extend(from int) bool {
 	return false
 }
 
-// ends lists where s may really end. A ring can fit a little of the next loop by
-// chance, and that loop's chunks are found only from its true start.
+// ends lists where s may really end. It can fit a little of the next stretch by chance,
+// which may leave that too short. And a loop's chunks are found only from its true start.
 func (c *coverer) ends(s stretch) []int {
 	if s.to == c.columns {
 		return []int{s.to}
 	}
-	ends := []int{s.to - s.to%c.pack()}
+	ends := []int{s.to - s.to%c.pack(), s.to - s.to%c.shortest}
 	if s.pattern != nil && s.pattern.chunked(c.reduction) {
 		ends = append(ends, s.to-s.to%c.columnsIn(channelBytes))
 		for packs := 1; packs < c.ranks(); packs++ {

@@ -190,3 +190,17 @@ func BenchmarkJudge(b *testing.B) {
 		}
 	}
 }
+
+func TestAnOrderMustHoldForAChannelsShare(t *testing.T) {
+	for _, tt := range []struct {
+		bytes            int
+		unprobed, probed Verdict
+	}{{16, Bounded, Bounded}, {64, Bounded, Explained}, {2048, Explained, Explained}} {
+		c := newCall(backend.AllReduce, dtype.Float32, dtype.Sum, 3, 2048, sensitiveValues(seeded(1), dtype.Float32, dtype.Sum))
+		result, _ := examine(t, c, elementwise(func(c *Call, i int) uint64 {
+			return foldChain(c, seeded(4*i/tt.bytes).Perm(3), i, false)
+		}))
+		assert.Equal(t, tt.probed, result.Verdict, "a new order every %d bytes", tt.bytes)
+		assert.Equal(t, tt.unprobed, mustJudge(t, c, nil).Verdict, "a new order every %d bytes, and no probe", tt.bytes)
+	}
+}
