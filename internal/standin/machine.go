@@ -144,8 +144,8 @@ func (m *Machine) SetIdle(idle bool) {
 		mode = 1
 	}
 	for _, name := range slices.Concat(dataFunctions, []string{"ncclGroupStart", "ncclGroupEnd"}, byVendor(m,
-		[]string{"cuCtxSetCurrent", "cuEventRecord", "cuEventQuery", "cuStreamQuery", "cuStreamWaitEvent"},
-		[]string{"hipSetDevice", "hipEventRecord", "hipEventQuery", "hipStreamQuery", "hipStreamWaitEvent"})) {
+		[]string{"cuCtxGetCurrent", "cuCtxSetCurrent", "cuEventRecord", "cuEventQuery", "cuStreamQuery", "cuStreamWaitEvent"},
+		[]string{"hipGetDevice", "hipSetDevice", "hipEventRecord", "hipEventQuery", "hipStreamQuery", "hipStreamWaitEvent"})) {
 		m.function(name).shared.idle.Store(mode)
 	}
 	m.function("ncclCommGetAsyncError").shared.idle.Store(2 * mode)
