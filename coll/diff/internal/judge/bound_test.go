@@ -1,3 +1,7 @@
+// The judge has no goroutine, and the race detector slows this arithmetic twentyfold.
+
+//go:build !race
+
 package judge
 
 import (
@@ -211,15 +215,6 @@ func TestWhatIsPossible(t *testing.T) {
 			assert.Equal(t, tt.want, newReduction(c).newBounder().union(0).describe(tt.typ))
 		})
 	}
-}
-
-// oneElement returns an AllReduce in which each rank holds one value.
-func oneElement(t dtype.Type, op dtype.Op, values ...float64) *Call {
-	c := &Call{Kind: backend.AllReduce, Type: t, Op: op}
-	for _, v := range values {
-		c.Inputs = append(c.Inputs, encode(t, v))
-	}
-	return c
 }
 
 func TestBiasedOutputsNeedOneReducedValue(t *testing.T) {

@@ -1,3 +1,7 @@
+// The judge has no goroutine, and the race detector slows this arithmetic twentyfold.
+
+//go:build !race
+
 package judge
 
 import (
@@ -17,15 +21,6 @@ import (
 	"github.com/goccl/goccl/coll/dtype"
 	"github.com/goccl/goccl/internal/oracle"
 )
-
-func oracleLibrary(setup oracle.Setup) library {
-	collectives := map[backend.Kind]oracle.Collective{backend.Reduce: oracle.Reduce, backend.ReduceScatter: oracle.ReduceScatter}
-	return func(c *Call) [][]byte {
-		return distribute(c, setup.Reduce(oracle.Reduction{
-			Collective: collectives[c.Kind], Type: c.Type, Op: c.Op, Root: c.Root, Inputs: c.Inputs, Scalars: c.Scalars,
-		}))
-	}
-}
 
 func fromRankZero(ring []int) string {
 	zero := slices.Index(ring, 0)

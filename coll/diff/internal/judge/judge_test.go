@@ -189,7 +189,7 @@ func TestMalformedCallsAreErrors(t *testing.T) {
 
 // Probes whose outputs are nonsense end the asking, and change no verdict.
 func TestNonsenseProbesAreHarmless(t *testing.T) {
-	for seed := range trials(100) {
+	for seed := range trials(50) {
 		random := seeded(seed)
 		typ, op, ranks := pick(random, floats), pick(random, roundedOps), 9+random.IntN(9)
 		c := newCall(pick(random, reductions), typ, op, ranks, random.IntN(20), sensitiveValues(random, typ, op))

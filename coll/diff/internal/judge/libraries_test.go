@@ -1,3 +1,7 @@
+// The judge has no goroutine, and the race detector slows this arithmetic twentyfold.
+
+//go:build !race
+
 package judge
 
 import (

@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/oracle"
 )
 
 var (
@@ -223,4 +224,22 @@ func examine(tb testing.TB, c *Call, run library) (Result, int) {
 	}
 	probes := runProbes(c, run)
 	return mustJudge(tb, c, probes), len(probes)
+}
+
+func oracleLibrary(setup oracle.Setup) library {
+	collectives := map[backend.Kind]oracle.Collective{backend.Reduce: oracle.Reduce, backend.ReduceScatter: oracle.ReduceScatter}
+	return func(c *Call) [][]byte {
+		return distribute(c, setup.Reduce(oracle.Reduction{
+			Collective: collectives[c.Kind], Type: c.Type, Op: c.Op, Root: c.Root, Inputs: c.Inputs, Scalars: c.Scalars,
+		}))
+	}
+}
+
+// oneElement returns an AllReduce in which each rank holds one value.
+func oneElement(t dtype.Type, op dtype.Op, values ...float64) *Call {
+	c := &Call{Kind: backend.AllReduce, Type: t, Op: op}
+	for _, v := range values {
+		c.Inputs = append(c.Inputs, encode(t, v))
+	}
+	return c
 }
