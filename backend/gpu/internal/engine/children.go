@@ -73,7 +73,7 @@ func (c *conn) NewGrowID() (backend.ID, error) {
 		if c.growID != nil { // NCCL has sent that one to the first and last rank
 			return problem(backend.ErrInvalidUsage, "no Grow has used the ID that was made before")
 		}
-		if _, err = c.gpu.engine.lib.Call(c.op(native.CommGetUniqueId), id[:]); err == nil {
+		if _, err = c.gpu.engine.lib.Call(c.op(native.CommGetUniqueID), id[:]); err == nil {
 			c.growID = id
 		}
 		return err

@@ -74,7 +74,7 @@ func (e *Engine) NewID() (backend.ID, error) {
 	if closed {
 		return id, at(errEngineClosed, "NewID", noRank, backend.Site{})
 	}
-	_, err := e.lib.Call(native.Op{Func: native.GetUniqueId}, id[:])
+	_, err := e.lib.Call(native.Op{Func: native.GetUniqueID}, id[:])
 	return id, at(err, "NewID", noRank, backend.Site{})
 }
 

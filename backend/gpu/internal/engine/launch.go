@@ -24,8 +24,12 @@ type builder struct {
 	onStream func() *backend.Error
 	event    *event
 	freed    *memory
-	exposed  bool
+	// prompt makes the launch return only when its task is issued.
+	prompt bool
 }
+
+// maxBacklog bounds the launches that wait for a worker, as a device bounds its own queue.
+const maxBacklog = 1 << 14
 
 type result struct{ to, from []byte }
 
@@ -54,7 +58,7 @@ func (e *Engine) Launch(ctx context.Context, l *backend.Launch) error {
 	switch {
 	case l.Wait:
 		return b.wait(ctx)
-	case b.exposed && !e.await(ctx, func() bool { return t.issued }):
+	case b.prompt && !e.await(ctx, func() bool { return t.issued }):
 		return e.giveUp(ctx, t)
 	}
 	return nil
@@ -212,7 +216,8 @@ func (b *builder) refusal(p *part) *backend.Error {
 		if s.dropped {
 			return problem(backend.ErrInvalidUsage, "the stream is closed")
 		}
-		b.exposed = b.exposed || s.exposed
+		w := s.device.worker
+		b.prompt = b.prompt || s.exposed || w.parts-w.flying >= maxBacklog
 	}
 	if slices.ContainsFunc(p.uses, func(r *resource) bool { return r.dropped }) {
 		return problem(backend.ErrInvalidArgument, "a buffer was freed")

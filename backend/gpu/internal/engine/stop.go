@@ -26,7 +26,7 @@ func (c *conn) revoke(err *backend.Error) {
 
 // interrupt is revoke that also ends a session on a communicator that is revoked already.
 func (c *conn) interrupt(err *backend.Error) {
-	if c.err != nil && c.inSession {
+	if c.err != nil && c.inSession && !c.closed {
 		c.requestStop()
 	}
 	c.revoke(err)

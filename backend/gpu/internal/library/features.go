@@ -13,7 +13,7 @@ var featureFuncs = map[backend.Feature][]native.Func{
 	backend.FeatureBias:         {native.AllReduceWithBias},
 	backend.FeatureScalableInit: {native.CommInitRankScalable},
 	backend.FeatureShrink:       {native.CommShrink},
-	backend.FeatureGrow:         {native.CommGrow, native.CommGetUniqueId},
+	backend.FeatureGrow:         {native.CommGrow, native.CommGetUniqueID},
 	backend.FeatureRevoke:       {native.CommRevoke},
 	backend.FeatureSuspend:      {native.CommSuspend, native.CommResume, native.CommMemStats},
 	backend.FeatureWindows:      {native.CommWindowRegister, native.CommWindowDeregister, native.MemAlloc, native.MemFree},

@@ -35,7 +35,7 @@ const (
 
 // essential lists the functions without which nothing can be composed.
 var essential = []native.Func{
-	native.GetVersion, native.GetUniqueId, native.GetErrorString, native.GroupStart, native.GroupEnd,
+	native.GetVersion, native.GetUniqueID, native.GetErrorString, native.GroupStart, native.GroupEnd,
 	native.CommInitRankConfig, native.CommGetAsyncError, native.CommCount, native.CommUserRank, native.CommCuDevice,
 	native.CommDestroy, native.CommAbort, native.Send, native.Recv,
 	native.AllReduce, native.Reduce, native.ReduceScatter, native.Broadcast, native.AllGather,

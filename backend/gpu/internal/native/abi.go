@@ -70,8 +70,7 @@ const (
 
 // Constants that CUDA and HIP share.
 const (
-	OutOfMemory = 2
-	NotReady    = 600
+	NotReady = 600
 
 	StreamNonBlocking = 1
 	EventUntimed      = 2

@@ -32,7 +32,7 @@ func Open(path string) (Object, error) {
 		name = C.CString(path)
 		defer C.free(unsafe.Pointer(name))
 	}
-	handle := C.goccl_open(name, &message)
+	handle := C.goccl_open(name, &message) //nolint:gocritic // about the code that cgo writes
 	if handle == 0 {
 		defer C.free(unsafe.Pointer(message))
 		return 0, errors.New(C.GoString(message))

@@ -52,7 +52,7 @@ const (
 	CommDestroy
 	CommFinalize
 	CommGetAsyncError
-	CommGetUniqueId
+	CommGetUniqueID
 	CommGrow
 	CommInitAll
 	CommInitRank
@@ -71,7 +71,7 @@ const (
 	Gather
 	GetErrorString
 	GetLastError
-	GetUniqueId
+	GetUniqueID
 	GetVersion
 	GroupEnd
 	GroupSimulateEnd
@@ -156,7 +156,7 @@ var collectiveNames = [funcCount]string{
 	CommDestroy:              "ncclCommDestroy",
 	CommFinalize:             "ncclCommFinalize",
 	CommGetAsyncError:        "ncclCommGetAsyncError",
-	CommGetUniqueId:          "ncclCommGetUniqueId",
+	CommGetUniqueID:          "ncclCommGetUniqueId",
 	CommGrow:                 "ncclCommGrow",
 	CommInitAll:              "ncclCommInitAll",
 	CommInitRank:             "ncclCommInitRank",
@@ -175,7 +175,7 @@ var collectiveNames = [funcCount]string{
 	Gather:                   "ncclGather",
 	GetErrorString:           "ncclGetErrorString",
 	GetLastError:             "ncclGetLastError",
-	GetUniqueId:              "ncclGetUniqueId",
+	GetUniqueID:              "ncclGetUniqueId",
 	GetVersion:               "ncclGetVersion",
 	GroupEnd:                 "ncclGroupEnd",
 	GroupSimulateEnd:         "ncclGroupSimulateEnd",

@@ -31,7 +31,7 @@ type Args [7]uint64
 // Unresolved is the Result of a function that the library lacks.
 const Unresolved = -1
 
-// MadeOp, as an operator, is the one that RedOpCreatePreMulSum made last in the same run.
+// MadeOp stands for the operator that RedOpCreatePreMulSum made last in the same run.
 const MadeOp = ^uint64(0)
 
 // Table holds the functions of one collective library and one device library.

@@ -150,8 +150,8 @@ func (c *conn) RegisterWindow(ctx context.Context, req backend.WindowRequest) (b
 	return w, nil
 }
 
-func (w *registration) register(ctx context.Context, req *backend.WindowRequest) error {
-	c, lib, address := w.conn, w.conn.gpu.engine.lib, spanOf(&req.Buffer).address
+func (r *registration) register(ctx context.Context, req *backend.WindowRequest) error {
+	c, lib, address := r.conn, r.conn.gpu.engine.lib, spanOf(&req.Buffer).address
 	var slot uint64
 	s := &session{name: "RegisterWindow", site: req.Site, settle: func() { native.Free(slot) }}
 	return c.meet(ctx, s, func(s *session) *backend.Error {
@@ -160,7 +160,7 @@ func (w *registration) register(ctx context.Context, req *backend.WindowRequest)
 			return err
 		}
 		handle := native.Load(slot)
-		c.update(func() { w.handle = handle })
+		c.update(func() { r.handle = handle })
 		if handle == 0 || !lib.Has(native.WinGetUserPtr) {
 			return nil
 		}

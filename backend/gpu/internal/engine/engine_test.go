@@ -1,0 +1,44 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"pgregory.net/rapid"
+)
+
+func TestBlockSizeWastesAtMostAQuarter(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		size := rapid.IntRange(1, 1<<30).Draw(t, "size")
+		got := blockSize(size)
+		assert.GreaterOrEqual(t, got, size)
+		assert.LessOrEqual(t, got, max(smallestBlock, size+size/4))
+		assert.Equal(t, got, blockSize(got))
+	})
+}
+
+func TestOffsetsAreInElements(t *testing.T) {
+	addresses := []uint64{0x1010, 0, 0x1000, 0x2000}
+	assert.EqualValues(t, 0x1000, toOffsets(addresses, 4))
+	assert.Equal(t, []uint64{4, 0, 0, 1024}, addresses)
+}
+
+func TestSyncReportsOnlyWhatItCovers(t *testing.T) {
+	var s stream
+	for _, seq := range []uint64{9, 3, 5} {
+		s.addFailure(failure{seq: seq, err: errors.New(fmt.Sprint(seq))})
+	}
+	assert.NoError(t, s.takeFailure(2).err)
+	assert.EqualError(t, s.takeFailure(5).err, "3")
+	assert.NoError(t, s.takeFailure(8).err)
+	assert.EqualError(t, s.takeFailure(9).err, "9")
+
+	for seq := range uint64(1000) {
+		s.addFailure(failure{seq: seq, err: errors.New(fmt.Sprint(seq))})
+	}
+	assert.Len(t, s.failures, maxFailures)
+	assert.EqualError(t, s.takeFailure(998).err, "0")
+	assert.EqualError(t, s.takeFailure(999).err, "999")
+}
