@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/goccl/goccl/backend"
@@ -182,45 +183,67 @@ func (r *runner) shrink(ctx context.Context, p *program.Program, wrong *observed
 	return p.String(), goTest(r.info.Name, p, newFinding(wrong))
 }
 
-// try runs a program, and the probes that its results call for. A program that fails gives one wrong call.
+// try runs and judges a program. If it or its probes fail, that is one more wrong call.
 func (r *runner) try(ctx context.Context, p *program.Program) ([]*observed.Hearing, error) {
 	observations, failure := r.execute(ctx, p)
-	hearings := make([]*observed.Hearing, len(observations))
-	for i, o := range observations {
-		var err error
-		if hearings[i], err = r.referee.Hear(ctx, o.Call); err != nil {
+	var hearings []*observed.Hearing
+	open := make(map[*observed.Hearing]program.Place) // those that probes may explain
+	for _, o := range observations {
+		h, err := r.referee.Prepare(ctx, o.Call)
+		// Trying the bound on a long call costs more than probing it.
+		long := o.Count*len(o.Parts) > longCall
+		if err == nil && !long {
+			err = h.Judge()
+		}
+		if err != nil {
+			return nil, err
+		}
+		if hearings = append(hearings, h); long || h.Verdict == judge.Bounded {
+			open[h] = o.Place
+		}
+	}
+	if failure == nil {
+		failure = r.probe(ctx, p, hearings, maps.Clone(open))
+	}
+	for h := range open {
+		if err := h.Judge(); err != nil {
 			return nil, err
 		}
 	}
-	for failure == nil {
+	if failure == nil {
+		return hearings, nil
+	}
+	h, err := r.referee.Hear(ctx, &observed.Call{Failure: failure.Error()})
+	return append(hearings, h), cmp.Or(ctx.Err(), err)
+}
+
+// longCall is a number of elements, over all ranks.
+const longCall = 1 << 14
+
+// probe runs rounds of probes until no open hearing asks for more.
+func (r *runner) probe(ctx context.Context, p *program.Program, hearings []*observed.Hearing, open map[*observed.Hearing]program.Place) error {
+	for {
 		probing, asked := program.NewProbing(p), make(map[*observed.Hearing][]judge.Probe)
-		for i, h := range hearings {
-			if probes := h.NextProbes(); len(probes) > 0 {
-				probing.Add(observations[i].Place, probes)
-				asked[h] = probes
+		for _, h := range hearings {
+			if at, ok := open[h]; ok {
+				asked[h] = h.NextProbes()
+				probing.Add(at, asked[h])
 			}
 		}
-		if len(asked) == 0 {
-			return hearings, nil
+		if len(probing.Steps) == 0 {
+			return nil
 		}
 		answers, err := r.execute(ctx, &probing.Program)
 		if err != nil {
-			failure = fmt.Errorf("in the probes: %w", err)
-			break
+			return fmt.Errorf("in the probes: %w", err)
 		}
 		probing.Fill(answers)
 		for h, probes := range asked {
-			h.Probes = append(h.Probes, probes...)
-			if err := h.Judge(); err != nil {
-				return nil, err
+			if h.Probes = append(h.Probes, probes...); len(probes) == 0 {
+				delete(open, h)
 			}
 		}
 	}
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	h, err := r.referee.Hear(ctx, &observed.Call{Failure: failure.Error()})
-	return append(hearings, h), err
 }
 
 func (r *runner) execute(ctx context.Context, p *program.Program) ([]program.Observation, error) {

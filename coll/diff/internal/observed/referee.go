@@ -36,9 +36,17 @@ type Hearing struct {
 
 // Hear returns the verdict on c. An error means that c's sizes do not fit together.
 func (r *Referee) Hear(ctx context.Context, c *Call) (*Hearing, error) {
+	h, err := r.Prepare(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	return h, h.Judge()
+}
+
+// Prepare is Hear without the verdict.
+func (r *Referee) Prepare(ctx context.Context, c *Call) (*Hearing, error) {
 	h := &Hearing{Call: c, facts: judge.Call{Kind: c.Kind, Type: c.Type, Op: c.Op, Root: c.Root, Version: r.version}}
 	if c.Failure != "" {
-		h.Result = judge.Result{Verdict: judge.Wrong, Reason: c.Failure}
 		return h, nil
 	}
 	if c.Root >= len(c.Parts) {
@@ -54,14 +62,16 @@ func (r *Referee) Hear(ctx context.Context, c *Call) (*Hearing, error) {
 		facts.Before = [][]byte{c.Parts[0].Before}
 	}
 	var err error
-	if facts.Want, err = r.simulate(ctx, c); err != nil {
-		return nil, err
-	}
-	return h, h.Judge()
+	facts.Want, err = r.simulate(ctx, c)
+	return h, err
 }
 
-// Judge renews the verdict, after probes were added.
+// Judge sets the verdict, in the light of the probes so far.
 func (h *Hearing) Judge() (err error) {
+	if h.Failure != "" {
+		h.Result = judge.Result{Verdict: judge.Wrong, Reason: h.Failure}
+		return nil
+	}
 	for rank, part := range h.Parts {
 		if part.Damage != "" {
 			h.Result = judge.Result{Verdict: judge.Wrong, Reason: fmt.Sprintf("rank %d: %s", rank, part.Damage)}
@@ -80,13 +90,8 @@ func (h *Hearing) Judge() (err error) {
 	return nil
 }
 
-// NextProbes returns the probes that could turn a Bounded verdict into a better one.
-func (h *Hearing) NextProbes() []judge.Probe {
-	if h.Verdict != judge.Bounded {
-		return nil
-	}
-	return judge.Probes(&h.facts, h.Probes)
-}
+// NextProbes returns the probes that could help to explain the call.
+func (h *Hearing) NextProbes() []judge.Probe { return judge.Probes(&h.facts, h.Probes) }
 
 func (r *Referee) simulate(ctx context.Context, c *Call) ([][]byte, error) {
 	want := make([][]byte, len(c.Parts))
