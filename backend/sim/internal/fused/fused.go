@@ -10,10 +10,10 @@ import (
 
 const (
 	// tileBytes of a result stay in the first-level cache until every holder has them.
-	tileBytes = 8 << 10
+	tileBytes = 16 << 10
 	// unitTraffic is about the bytes that one unit reads and writes: enough to hide
 	// the cost of claiming it, few enough to share the work and to stop promptly.
-	unitTraffic = 256 << 10
+	unitTraffic = 512 << 10
 	// uncachedTraffic is where a call outgrows a typical last-level cache.
 	uncachedTraffic = 48 << 20
 )
