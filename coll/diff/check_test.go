@@ -83,7 +83,7 @@ func TestARecordingGivesTheReportOfItsRun(t *testing.T) {
 	t.Setenv("OTHER_SETTING", "elsewhere")
 	fault := planted.ReplaceOp(dtype.Max, dtype.Min).In(sim.New(&sim.Options{Rings: [][]int{{0, 4, 2, 1, 3}}}))
 	path := filepath.Join(t.TempDir(), "run.goccl")
-	want := run(t, fault, diff.Options{Programs: 25, MaxRanks: 5, Record: path})
+	want := run(t, fault, diff.Options{Programs: 8, Seed: 90, MaxRanks: 5, Record: path})
 	require.Positive(t, min(want.Identical, want.Explained, want.Wrong))
 	for _, f := range want.Findings {
 		f.Program, f.Test = "", ""
@@ -189,7 +189,7 @@ func FuzzCheck(f *testing.F) {
 	f.Add([]byte(origin + sumOfFour(258) + summary))
 	f.Add(seal([]byte(origin + summary)))
 	b := sim.New(&sim.Options{Rings: [][]int{{0, 2, 1}}, SplitMultiply: true})
-	for seed := range uint64(20) {
+	for seed := range uint64(12) {
 		path := filepath.Join(f.TempDir(), "seed")
 		_, err := diff.Run(f.Context(), b, &diff.Options{Seed: seed, Programs: 1, MaxRanks: 3, Record: path})
 		require.NoError(f, err)

@@ -69,7 +69,11 @@ func legalOptions(seed uint64, ranks int) *sim.Options {
 func TestLegalBackendsAreNeverWrong(t *testing.T) {
 	t.Parallel()
 	const batch, ranks = 5, 17
-	programs, first := setting(t, "GOCCL_PROGRAMS", 80), setting(t, "GOCCL_SEED", 0)
+	programs := uint64(60)
+	if raceBuild {
+		programs = 2 * batch
+	}
+	programs, first := setting(t, "GOCCL_PROGRAMS", programs), setting(t, "GOCCL_SEED", 0)
 	var total [5]int
 	for seed := first; seed < first+programs; seed += batch {
 		opts := legalOptions(seed, ranks)

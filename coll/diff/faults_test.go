@@ -180,6 +180,9 @@ var catalogue = []struct {
 	{"panic", planted.Intercept(backend.Gather, func(context.Context, *backend.Launch, backend.Backend) error { panic("planted") }), `panic: planted`},
 }
 
+// slowFaults take hundreds of programs to meet, or long buffers to shrink.
+var slowFaults = []string{"a 16-bit count", "dropped tail of a second channel", "truncation for rounding"}
+
 // firstFailure runs programs until one goes wrong.
 func firstFailure(t *testing.T, fault planted.Fault, opts diff.Options) *diff.Report {
 	t.Helper()
@@ -198,6 +201,9 @@ func firstFailure(t *testing.T, fault planted.Fault, opts diff.Options) *diff.Re
 func TestPlantedFaultsAreCaught(t *testing.T) {
 	for _, tt := range catalogue {
 		t.Run(tt.name, func(t *testing.T) {
+			if raceBuild && slices.Contains(slowFaults, tt.name) {
+				t.Skip("too slow with the race detector; it runs without")
+			}
 			t.Parallel()
 			report := firstFailure(t, tt.fault, diff.Options{Programs: 2000, MaxRanks: 4})
 			found := report.Findings[0]
