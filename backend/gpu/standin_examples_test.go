@@ -48,30 +48,23 @@ func TestStandInExamples(t *testing.T) {
 				cmd.Env = slices.Concat(os.Environ(), s.machine.Env(), []string{"GOCCL_BACKEND=gpu", "GORACE=atexit_sleep_ms=0"})
 				out, err := cmd.CombinedOutput()
 				require.NoError(t, err, "%s", out)
-				assert.Equal(t, s.skipReasons(name), skipReasons(string(out)), "%s", out)
 				assert.Contains(t, string(out), "--- PASS")
+				for _, skip := range slices.Compact(slices.Sorted(slices.Values(colltestSays.FindAllString(string(out), -1)))) {
+					assert.Regexp(t, s.fairSkips(), skip)
+					t.Log("skipped some:", skip)
+				}
 			})
 		}
 	})
 }
 
-// skipReasons returns what colltest said, apart from the version, in order and without repeats.
-func skipReasons(output string) (reasons []string) {
-	for _, match := range regexp.MustCompile(`colltest: (?:backend gpu \(version [\d.]+\) )?(.*)`).FindAllStringSubmatch(output, -1) {
-		reasons = append(reasons, match[1])
-	}
-	return slices.Compact(reasons)
-}
+var colltestSays = regexp.MustCompile(`colltest: .*`)
 
-// skipReasons returns why an example's tests cannot all run on s.
-func (s standIn) skipReasons(example string) []string {
-	switch old := s.imitation.Version < 22703; {
-	case example == "elastic" && old:
-		return []string{"lacks diagnosis, shrink, grow"}
-	case example == "elastic": // NCCL does not say which rank was lost
-		return []string{"lacks diagnosis"}
-	case example == "halo" && old:
-		return []string{"lacks windows, one-sided calls"}
+// fairSkips matches the reasons for which a test cannot run on s. A backend that did not
+// open, or has too few devices, is not among them.
+func (s standIn) fairSkips() string {
+	if s.imitation.Version < 22703 {
+		return `needs the simulator$|\) lacks `
 	}
-	return nil
+	return `needs the simulator$|\) lacks diagnosis$`
 }

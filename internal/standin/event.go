@@ -19,6 +19,7 @@ type event struct {
 	device *device
 	timed  bool
 	ticket atomic.Int64 // of its latest record
+	passed atomic.Int64 // the latest ticket that await has seen reached
 }
 
 func newEvent(d *device) (*event, error) {
@@ -43,6 +44,11 @@ func (rt *deviceRuntime) query(e *event) error {
 }
 
 func (rt *deviceRuntime) await(e *event) error {
+	ticket := e.ticket.Load()
+	if e.passed.Load() == ticket {
+		return nil
+	}
+	defer e.passed.Store(ticket)
 	e.device.backlog.flush()
 	if failure := e.mark.Sync(context.Background()); failure != nil {
 		for c := rt.spinning(e.device); c != nil; c = rt.spinning(e.device) {

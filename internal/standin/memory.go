@@ -99,7 +99,8 @@ func (c deviceCall) free(address uintptr, kind backend.MemoryKind) error {
 	clear(a.host)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.allocations = slices.DeleteFunc(c.allocations, func(o *allocation) bool { return o == a })
+	at, _ := slices.BinarySearchFunc(c.allocations, address, byAddress)
+	c.allocations = slices.Delete(c.allocations, at, at+1)
 	return nil
 }
 
