@@ -39,8 +39,8 @@ type Engine struct {
 	log      *slog.Logger
 	blocking bool
 	gpus     []*gpu
-	// crowded is set if there are too few processors for workers and their callers to spin.
-	crowded atomic.Bool
+	// awake counts the workers that have something to do, and processors is GOMAXPROCS.
+	awake, processors atomic.Int32
 
 	mu         sync.Mutex
 	closed     bool
@@ -155,6 +155,9 @@ func (e *Engine) unlock() {
 // spinTime is how long a waiter or an idle worker spins, to save a wake-up that takes longer.
 const spinTime = 50 * time.Microsecond
 
+// crowded reports whether there are too few processors for workers and their callers to spin.
+func (e *Engine) crowded() bool { return 2*max(e.awake.Load(), 1) > e.processors.Load() }
+
 // await reports whether a condition, which is read under the lock, held before ctx ended.
 func (e *Engine) await(ctx context.Context, holds func() bool) bool {
 	e.mu.Lock()
@@ -171,7 +174,7 @@ func (e *Engine) await(ctx context.Context, holds func() bool) bool {
 		}
 	}
 	e.mu.Unlock()
-	if !e.crowded.Load() {
+	if !e.crowded() {
 		runtime.Gosched() // a worker that this goroutine has just woken runs first
 		spin(w.woken, spinTime)
 	}
@@ -193,7 +196,8 @@ func (e *Engine) awaitFor(limit time.Duration, holds func() bool) bool {
 }
 
 func spin(until chan struct{}, limit time.Duration) {
-	for start := time.Now(); len(until) == 0 && time.Since(start) < limit; { //nolint:revive // the condition is the work
+	for start := time.Now(); len(until) == 0 && time.Since(start) < limit; {
+		native.Yield() // the thread that it waits for may be on this processor
 	}
 }
 

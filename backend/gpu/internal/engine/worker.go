@@ -35,16 +35,12 @@ func (g *gpu) hire(private bool) *worker {
 			g.shared = w
 		}
 		g.workers++
-		e.setWorkers(append(e.workers, w))
+		e.workers = append(e.workers, w)
+		e.processors.Store(int32(runtime.GOMAXPROCS(0)))
 		e.spawn(w.serve)
 	}
 	w.users++
 	return w
-}
-
-func (e *Engine) setWorkers(workers []*worker) {
-	e.workers = workers
-	e.crowded.Store(2*len(workers) > runtime.GOMAXPROCS(0))
 }
 
 // dismiss takes away one user. The lock is held.
@@ -73,6 +69,8 @@ const pollInterval = 32
 
 func (w *worker) serve() {
 	w.gpu.ownThread()
+	w.gpu.engine.awake.Add(1)
+	defer w.gpu.engine.awake.Add(-1)
 	defer w.timer.Stop()
 	var idleSince time.Time
 	for unpolled := 0; ; {
@@ -127,7 +125,7 @@ func (w *worker) plan() agenda {
 		if g.workers--; g.shared == w {
 			g.shared = nil
 		}
-		e.setWorkers(without(e.workers, w))
+		e.workers = without(e.workers, w)
 	}
 	return next
 }
@@ -149,7 +147,7 @@ const (
 )
 
 func (w *worker) pause(idle time.Duration, next agenda) {
-	crowded, urgent := w.gpu.engine.crowded.Load(), next.awaited || w.group.task != nil
+	crowded, urgent := w.gpu.engine.crowded(), next.awaited || w.group.task != nil
 	switch {
 	case !crowded && (idle < spinTime || urgent && idle < eagerTime):
 		spin(w.wake, time.Microsecond)
@@ -164,6 +162,8 @@ func (w *worker) pause(idle time.Duration, next agenda) {
 		case <-w.timer.C:
 		}
 	default:
+		w.gpu.engine.awake.Add(-1)
 		<-w.wake
+		w.gpu.engine.awake.Add(1)
 	}
 }

@@ -4,6 +4,7 @@ package native
 
 /*
 #cgo LDFLAGS: -ldl
+#include <sched.h>
 #include <stdlib.h>
 #include <unistd.h>
 #include "run.h"
@@ -71,6 +72,9 @@ func Free(address uint64) { C.free(pointer(address)) }
 
 // Sleep blocks the thread. Go's own timers round short waits up to a millisecond.
 func Sleep(d time.Duration) { C.usleep(C.useconds_t(d.Microseconds())) }
+
+// Yield lets another thread have the processor.
+func Yield() { C.sched_yield() }
 
 func prototype(name string) int {
 	return withString(name, func(name *C.char) int { return int(C.goccl_prototype(name)) })

@@ -38,6 +38,14 @@ func Free(uint64) { panic(Available()) }
 // Sleep blocks the goroutine.
 func Sleep(d time.Duration) { time.Sleep(d) }
 
+// Yield lets another goroutine have the processor.
+func Yield() { runtime.Gosched() }
+
 func prototype(string) int { return -1 }
 
-func (*Table) run([]Op, Data, int) int { panic(Available()) }
+func (*Table) run(ops []Op, _ Data, _ int) int {
+	for i := range ops {
+		ops[i].Result = Unresolved
+	}
+	return 0
+}
