@@ -32,7 +32,8 @@ const (
 func installed(t *testing.T, name string) string {
 	cache, err := os.UserCacheDir()
 	require.NoError(t, err)
-	path := filepath.Join(cmp.Or(os.Getenv("GOCCL_GPU_LIBS"), filepath.Join(cache, "goccl", "gpu-libs")), name)
+	cache = cmp.Or(os.Getenv("GOCCL_CACHE"), filepath.Join(cache, "goccl"))
+	path := filepath.Join(cmp.Or(os.Getenv("GOCCL_GPU_LIBS"), filepath.Join(cache, "gpu-libs")), name)
 	require.FileExists(t, path, "docs/gpu.md says how to install the real libraries")
 	return path
 }
