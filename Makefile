@@ -1,12 +1,17 @@
-# Only `make lint` and `make tools` need more than Go and a POSIX shell.
+# build and test need only Go. race, standin and gpu-host need a C compiler; tools, lint and
+# reallibs need micromamba; generate needs Python.
 
 export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
-.PHONY: build test race purego cross lint tools generate check-generated long-test bench
+.PHONY: build gpu-host test race purego cross standin gpu-libs reallibs tools lint generate check-generated long-test bench
 
 build:
 	go build -o bin/goccl ./cmd/goccl
+
+# The one file to carry to a GPU host. It needs the building machine's glibc or a newer one.
+gpu-host:
+	CGO_ENABLED=1 go build -trimpath -tags netgo,osusergo -ldflags='-s -w' -o bin/goccl ./cmd/goccl
 
 test:
 	go test ./...
@@ -23,13 +28,25 @@ cross:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go vet ./...
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go vet ./...
 
+# The cgo backend against C stand-ins for NCCL and RCCL that call the simulator.
+standin:
+	GOEXPERIMENT=cgocheck2 go test -race -tags standin ./backend/gpu
+	go test -tags standin -run StandIn ./cmd/goccl ./coll/diff
+
+gpu-libs:
+	scripts/install-gpu-libs.sh
+
+# The cgo backend against the real libraries, with no device.
+reallibs: gpu-libs
+	go test -tags reallibs ./backend/gpu/internal/reallibs
+	go test -tags standin,reallibs ./internal/standin
+
 tools:
 	scripts/install-tools.sh
 
 lint: tools
 	go mod tidy -diff
-	go vet ./...
-	$(TOOLS)/golangci-lint run ./...
+	$(TOOLS)/golangci-lint run --build-tags standin,reallibs,goccl_gpu ./...
 	cd internal/kernel/_asm && $(TOOLS)/golangci-lint run ./...
 	$(TOOLS)/mypy --strict --cache-dir=$(GOCCL_CACHE)/mypy-cache testvectors/gen
 
@@ -42,7 +59,7 @@ check-generated: generate
 
 # The opt-in tests: the whole 16-bit tables, a count above 2^31, and the long random runs.
 long-test:
-	GOCCL_FULL_TABLES=1 GOCCL_LARGE=1 GOCCL_PROGRAMS=10000 go test -timeout 2h ./...
+	GOCCL_FULL_TABLES=1 GOCCL_LARGE=1 GOCCL_HUGE=1 GOCCL_PROGRAMS=10000 go test -timeout 2h ./...
 	GOCCL_CANCELLATIONS=10000 go test -race -timeout 1h ./backend/sim
 
 bench:

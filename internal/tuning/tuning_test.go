@@ -9,7 +9,7 @@ import (
 	"github.com/goccl/goccl/internal/schedule"
 )
 
-// The expected times are worked by hand from the constants in NCCL's graph/tuning.cc.
+// The expected times are worked out from the constants in NCCL's graph/tuning.cc.
 func TestTime(t *testing.T) {
 	const gib = 1 << 30
 	for _, tt := range []struct {
