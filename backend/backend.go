@@ -160,8 +160,8 @@ type Conn interface {
 	// Split returns the new connection, or nil for NoColor.
 	Split(ctx context.Context, req SplitRequest) (Conn, error)
 
-	// Finalize waits until this rank's queued calls are done and every other
-	// rank has finalized or closed.
+	// Finalize waits until this rank's queued calls are done. It may also wait until
+	// every other rank has finalized or closed.
 	Finalize(ctx context.Context, site Site) error
 
 	// Err returns what revoked the connection, or nil. It does not block.

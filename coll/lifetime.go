@@ -8,8 +8,9 @@ import (
 	"github.com/goccl/goccl/internal/callsite"
 )
 
-// Finalize waits until this rank's queued calls are done and every other rank has
-// finalized or left cleanly. After it, the communicator can only be closed.
+// Finalize waits until this rank's queued calls are done. It may also wait until every
+// other rank has finalized or left cleanly, and the simulator always does. After it, the
+// communicator can only be closed.
 //
 //go:noinline
 func (c *Comm) Finalize(ctx context.Context) error {

@@ -54,7 +54,7 @@ const (
 
 // Shrink makes a communicator of all ranks but the excluded ones, in their old order.
 // Only those who stay call it, each with the same ranks and mode. It works on a
-// revoked communicator, and can be tried again if a further rank is lost.
+// revoked communicator. On the simulator it can be tried again if a further rank is lost.
 //
 // The old communicator still needs Close. A nil cfg inherits as in Split.
 //
