@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -117,6 +118,30 @@ func (f *backendFlags) open() (coll.Backend, error) {
 		options.Rings = append(options.Rings, ring)
 	}
 	return sim.New(&options), nil
+}
+
+// tryAlgorithm makes an --algo that leaves some collective no algorithm bad usage, not a wrong result.
+func (f *backendFlags) tryAlgorithm(ctx context.Context, b coll.Backend) error {
+	if f.options.Algorithm == "" {
+		return nil
+	}
+	const ranks = 2 // one rank needs no algorithm
+	err := coll.Run(ctx, b, ranks, nil, func(ctx context.Context, c *coll.Comm) error {
+		block, all := coll.Host(make([]int32, 1)), coll.Host(make([]int32, ranks))
+		for _, call := range []coll.Call{
+			coll.AllReduce(block, block, coll.Sum), coll.Broadcast(block, block, 0), coll.Reduce(block, block, coll.Sum, 0),
+			coll.AllGather(block, all), coll.ReduceScatter(all, block, coll.Sum),
+		} {
+			if err := c.Do(ctx, call); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("--algo %q: %w", f.options.Algorithm, err)
+	}
+	return nil
 }
 
 // openGPU is a variable so that tests can put another backend in its place.

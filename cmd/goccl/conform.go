@@ -73,6 +73,9 @@ func (c *conformCommand) check(cmd *cobra.Command, b coll.Backend) error {
 			return err
 		}
 	}
+	if err := c.backend.tryAlgorithm(ctx, b); err != nil {
+		return err
+	}
 	failed := 0
 	c.options.Progress = func(done, total int, last conformance.Result) {
 		if last.Status == conformance.Failed {

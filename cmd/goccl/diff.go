@@ -75,6 +75,8 @@ func (c *diffCommand) run(cmd *cobra.Command) error {
 		return fmt.Errorf("--max-ranks %d: want 1 to %d", c.options.MaxRanks, rankproc.MaxProcesses)
 	case changed("record") && c.options.Record == "":
 		return errors.New("--record: the file's name is empty")
+	case c.options.Record == "-":
+		return errors.New("--record -: a recording cannot go to standard output; name a file")
 	case changed("program"):
 		if err := c.readProgram(); err != nil {
 			return fmt.Errorf("--program: %w", err)
@@ -110,6 +112,9 @@ func (c *diffCommand) compare(cmd *cobra.Command, b coll.Backend) (err error) {
 		if err := tryOneRank(ctx, b, c.options.Timeout); err != nil {
 			return err
 		}
+	}
+	if err := c.backend.tryAlgorithm(ctx, b); err != nil {
+		return err
 	}
 	c.options.Progress = func(done, total, wrong int) { line.update(done, total, fmt.Sprintf("%d wrong", wrong)) }
 	if c.inProcesses {

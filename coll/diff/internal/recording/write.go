@@ -53,6 +53,9 @@ func Create(path string, origin Origin) (*Writer, error) {
 	} else if !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	if _, name := filepath.Split(path); name == "" || name == "." || name == ".." {
+		return nil, fmt.Errorf("%s names a directory, and a recording is a file", path)
+	}
 	path, err := filepath.Abs(path) // the program may change its directory
 	if err != nil {
 		return nil, err
