@@ -72,7 +72,9 @@ func (l *ledger) enter(h *observed.Hearing) *Finding {
 		r.Explained++
 		count(r.Explanations, h.Reason, 1)
 	case judge.Bounded:
-		r.Bounded++
+		if r.Bounded++; len(r.BoundedCalls) < maxFindings {
+			r.BoundedCalls = append(r.BoundedCalls, joinNonEmpty(": ", h.Where, h.Call.String()))
+		}
 	case judge.KnownFault:
 		r.Known++
 		count(r.KnownFaults, h.Reason, 1)

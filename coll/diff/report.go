@@ -36,6 +36,8 @@ type Report struct {
 	Unchecked map[string]int `json:"unchecked"`
 	// Unrecorded counts the calls that did not fit in the recording.
 	Unrecorded int `json:"unrecorded,omitempty"`
+	// BoundedCalls names the first 20 calls that are only within the bound.
+	BoundedCalls []string `json:"bounded_calls,omitempty"`
 	// Findings holds the first 20 wrong calls.
 	Findings []*Finding `json:"findings,omitempty"`
 }
@@ -123,6 +125,9 @@ func (r *Report) String() string {
 	}
 	if len(shown) > 0 && shown[0].Test != "" {
 		fmt.Fprintf(&text, "\nThe first, shrunk to a Go test:\n\n%s\n", shown[0].Test)
+	}
+	for _, call := range r.BoundedCalls[:min(len(r.BoundedCalls), shownFindings)] {
+		fmt.Fprintf(&text, "only within the bound: %s\n", call)
 	}
 	fmt.Fprintf(&text, "backend %s, version %v\n", r.Backend, backend.Version(r.Version))
 	devices := make(map[string]int)
