@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/backend/sim/internal/fused"
@@ -39,6 +40,7 @@ type job struct {
 	seats       atomic.Int32 // 0 while the job is idle
 	claimed     atomic.Int64
 	interrupted atomic.Bool
+	broken      atomic.Pointer[error]
 	stoppedBy   *Member
 
 	// Bound once, since a go statement with a receiver allocates.
@@ -87,10 +89,12 @@ func (e *Engine) dispatch(j *job) {
 	if j.whole == nil && !j.faulty && j.fused.Traffic <= inlineTraffic && e.inlined < maxInlined {
 		e.inlined++
 		for unit := range j.fused.Units {
-			j.fused.Run(unit)
+			j.runUnit(unit)
 		}
-		for _, o := range j.ops {
-			e.settle(o, nil)
+		if !e.failBroken(j) {
+			for _, o := range j.ops {
+				e.settle(o, nil)
+			}
 		}
 		e.recycle(j)
 		return
@@ -154,9 +158,20 @@ func (j *job) work(ctx context.Context) jobQueue {
 		if unit >= j.fused.Units {
 			break
 		}
-		j.fused.Run(unit)
+		j.runUnit(unit)
 	}
 	return j.leave()
+}
+
+// runUnit keeps a panic, as from a wrapper's malformed call, for the ops to fail with.
+// Left alone it would hold the mutex or a seat for ever, and every rank would hang.
+func (j *job) runUnit(unit int) {
+	defer func() {
+		if value := recover(); value != nil {
+			j.broken.Store(new(fmt.Errorf("the executor panicked: %v", value)))
+		}
+	}()
+	j.fused.Run(unit)
 }
 
 func (j *job) leave() jobQueue {

@@ -63,10 +63,7 @@ func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 	j.call.Kind, j.call.Type, j.call.Op = header.Kind, header.Type, header.Op
 	j.call.BlockBytes, j.call.Root = header.Count*header.Type.Size(), header.Peer
 	if err := c.layout.Bind(&j.call); err != nil {
-		f := &diagnose.Finding{Reason: "could not run a call", Error: backend.Error{Result: backend.InternalError, Cause: err, Detail: err.Error()}}
-		for _, o := range j.ops {
-			e.fail(o, f, nil)
-		}
+		e.failInternally(j, err)
 		e.recycle(j)
 		return
 	}
@@ -113,7 +110,7 @@ func (e *Engine) finish(j *job) {
 			o.member.jobEnded()
 		}
 	}
-	if j.faulty && j.stoppedBy == nil && e.strike(j) {
+	if e.failBroken(j) || j.faulty && j.stoppedBy == nil && e.strike(j) {
 		return
 	}
 	complete := j.err == nil && (j.whole != nil || int(j.claimed.Load()) >= j.fused.Units)
@@ -122,6 +119,28 @@ func (e *Engine) finish(j *job) {
 			e.settle(o, j.err)
 		} else {
 			e.failRunning(o, j.stoppedBy)
+		}
+	}
+}
+
+// failBroken fails the ops of a job whose executor panicked, and reports whether it did.
+func (e *Engine) failBroken(j *job) bool {
+	if j.broken.Load() == nil {
+		return false
+	}
+	e.failInternally(j, *j.broken.Swap(nil))
+	return true
+}
+
+func (e *Engine) failInternally(j *job, err error) {
+	f := &diagnose.Finding{Reason: "could not run a call", Error: backend.Error{Result: backend.InternalError, Cause: err, Detail: err.Error()}}
+	for _, o := range j.ops {
+		if o.member == nil || o.member.evicted {
+			call := o.snapshot()
+			e.settle(o, f.For(&call))
+		} else {
+			o.state = waiting
+			e.fail(o, f, nil)
 		}
 	}
 }
