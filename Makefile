@@ -4,7 +4,7 @@
 export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
-.PHONY: build gpu-host test race purego cross standin gpu-libs reallibs tools lint generate check-generated long-test bench
+.PHONY: build gpu-host test race huge purego cross standin gpu-libs reallibs tools lint generate check-generated long-test bench
 
 build:
 	go build -o bin/goccl ./cmd/goccl
@@ -18,6 +18,10 @@ test:
 
 race:
 	go test -race ./...
+
+# The planted fault of a 32-bit count. It reserves 12 GiB of addresses, and touches a few pages.
+huge:
+	GOCCL_HUGE=1 go test -run 32Bit ./coll/diff
 
 # The portable kernels and call sites, without assembly.
 purego:
