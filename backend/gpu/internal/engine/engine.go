@@ -50,8 +50,11 @@ type Engine struct {
 	seq        uint64 // of the latest task
 	unfinished int    // parts
 	goroutines int
-	// garbage frees pinned memory, which may wait for every device.
+	// garbage frees memory. That may wait for every device, since NCCL makes them peers, and
+	// so for a kernel that waits for this thread's next launch. It is put off until all are idle.
 	garbage []native.Op
+	// freeing counts the sweeps of that garbage which began then. Until they end, nothing is issued.
+	freeing int
 	// strings holds C strings. NCCL may read one until all ranks in the process have left.
 	strings map[string]uint64
 }

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"pgregory.net/rapid"
+
+	"github.com/goccl/goccl/backend/gpu/internal/native"
 )
 
 func TestBlockSizeWastesAtMostAQuarter(t *testing.T) {
@@ -23,6 +25,26 @@ func TestOffsetsAreInElements(t *testing.T) {
 	addresses := []uint64{0x1010, 0, 0x1000, 0x2000}
 	assert.EqualValues(t, 0x1000, toOffsets(addresses, 4))
 	assert.Equal(t, []uint64{4, 0, 0, 1024}, addresses)
+}
+
+func TestMemoryIsNotFreedWhileAnotherDeviceWorks(t *testing.T) {
+	for _, free := range []native.Func{native.DeviceFree, native.MemFree, native.PinnedFree} {
+		idle := &gpu{engine: &Engine{unfinished: 1}}
+		idle.discard(free, 0x1000)
+		assert.False(t, idle.hasGarbage())
+		idle.engine.unfinished = 0
+		assert.True(t, idle.hasGarbage())
+	}
+}
+
+func TestNothingIsIssuedDuringAFree(t *testing.T) {
+	e, queued := &Engine{freeing: 1}, new(task)
+	w := &worker{gpu: &gpu{engine: e}, wake: make(chan struct{}, 1), users: 1, ready: []*task{queued}}
+	e.workers = []*worker{w}
+	assert.Nil(t, w.plan().task)
+	e.resumeIssuing()
+	assert.Len(t, w.wake, 1)
+	assert.Same(t, queued, w.plan().task)
 }
 
 func TestSyncReportsOnlyWhatItCovers(t *testing.T) {

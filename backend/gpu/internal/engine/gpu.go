@@ -34,7 +34,7 @@ type gpu struct {
 
 	events  [2][]uint64 // idle ones: untimed, then timed
 	staging [2]pool     // on the device, then pinned
-	// garbage frees memory and streams. That waits for the whole device, and so for any
+	// garbage destroys streams and events. That may wait for the whole device, and so for any
 	// peer that a kernel waits for, so it is put off until the device is idle.
 	garbage []native.Op
 }
@@ -116,9 +116,9 @@ func (r *resource) settle() {
 
 // discard queues the op that frees something.
 func (g *gpu) discard(f native.Func, handle uint64) {
-	list := &g.garbage
-	if f == native.PinnedFree {
-		list = &g.engine.garbage
+	list := &g.engine.garbage
+	if f == native.StreamDestroy || f == native.EventDestroy {
+		list = &g.garbage
 	}
 	*list = append(*list, g.op(f, handle))
 	g.pokeForGarbage()
@@ -149,11 +149,26 @@ func (g *gpu) sweep(forced bool) {
 	if forced || len(g.unfinished) == 0 {
 		ops, g.garbage = g.garbage, nil
 	}
+	if len(e.garbage) > 0 && e.unfinished == 0 {
+		e.freeing++
+		defer e.resumeIssuing()
+	}
 	if forced || e.unfinished == 0 {
 		ops, e.garbage = append(ops, e.garbage...), nil
 	}
 	e.mu.Unlock()
 	e.cleanUp(ops)
+}
+
+func (e *Engine) resumeIssuing() {
+	e.mu.Lock()
+	defer e.unlock()
+	e.freeing--
+	for _, w := range e.workers {
+		if len(w.ready) > 0 {
+			w.poke()
+		}
+	}
 }
 
 // allocate runs an allocator. If memory is short, it frees what was put off and tries again.
@@ -167,6 +182,7 @@ func (g *gpu) allocate(f native.Func, size int) (uint64, *backend.Error) {
 	g.emptyPools()
 	e.mu.Unlock()
 	g.sweep(size < hopeless)
+	e.awaitFor(closingGrace, func() bool { return e.freeing == 0 }) // another device's worker may have g's garbage
 	return g.call(f, uint64(size), native.PinnedEverywhere)
 }
 

@@ -112,7 +112,7 @@ func (w *worker) plan() agenda {
 	defer e.mu.Unlock()
 	next := agenda{watch: w.flying > 0, sweep: g.hasGarbage(), leave: w.users == 0 && w.parts == 0}
 	next.awaited = next.watch && len(e.waiters) > 0
-	if len(w.ready) > 0 {
+	if len(w.ready) > 0 && e.freeing == 0 {
 		next.task = w.ready[0]
 		w.ready = slices.Delete(w.ready, 0, 1)
 		for _, p := range next.task.parts {
