@@ -34,7 +34,7 @@ cross:
 
 # The cgo backend against C stand-ins for NCCL and RCCL that call the simulator.
 standin:
-	GOEXPERIMENT=cgocheck2 go test -race -tags standin ./backend/gpu
+	GOEXPERIMENT=cgocheck2 go test -race -tags standin ./backend/gpu ./internal/standin
 	go test -tags standin -run StandIn ./cmd/goccl ./coll/diff
 
 gpu-libs:

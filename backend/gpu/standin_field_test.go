@@ -163,7 +163,7 @@ func endsWithItsContext(t *testing.T, s standIn, connected, onHost bool, wait fu
 		return
 	}
 	alone, err := c.Shrink(ctx, []int{1}, coll.ShrinkAbort, nil)
-	if s.imitation == shrinksButCannotRevoke && onHost {
+	if onHost { // revoking a communicator that is still connecting is not safe
 		assert.ErrorContains(t, err, "could be stopped only by ncclCommAbort")
 		return
 	}

@@ -154,6 +154,11 @@ func (c *conn) pause(hasTurn bool) bool {
 	if !lib.Has(native.CommRevoke) {
 		return hasTurn && lib.Has(native.CommShrink) && c.pauseByShrink()
 	}
+	// On a busy communicator, Revoke frees the group job that the next poll releases again
+	// (ncclCommEnsureReady and ncclCommGetAsyncError in NCCL 2.30.7's init.cc).
+	if busy, _ := g.state(c.comm); busy {
+		return false
+	}
 	if _, err := lib.Call(c.op(native.CommRevoke), nil); err != nil && err.Is(backend.ErrInvalidArgument) {
 		return false
 	}

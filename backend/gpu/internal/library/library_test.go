@@ -70,6 +70,19 @@ func TestSearchOrder(t *testing.T) {
 	assert.Contains(t, places(""), Attempt{Source: "a pip wheel", Name: filepath.Join(wheel, "librccl.so.1")})
 }
 
+func TestWheelOfThePythonOnPath(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("programs are found by extension here, and the backend needs Linux")
+	}
+	prefix := t.TempDir()
+	wheel := filepath.Join(prefix, "lib/python3.13/site-packages/nvidia/nccl/lib")
+	require.NoError(t, os.MkdirAll(wheel, 0o777))
+	require.NoError(t, os.Mkdir(filepath.Join(prefix, "bin"), 0o777))
+	require.NoError(t, os.WriteFile(filepath.Join(prefix, "bin/python3"), nil, 0o777))
+	t.Setenv("PATH", filepath.Join(prefix, "bin"))
+	assert.Contains(t, places(""), Attempt{Source: "a pip wheel", Name: filepath.Join(wheel, "libnccl.so.2")})
+}
+
 func TestFilesThatAreNoLibrary(t *testing.T) {
 	dir := filepath.ToSlash(t.TempDir())
 	require.NoError(t, os.WriteFile(dir+"/empty", nil, 0o666))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 
@@ -141,6 +142,11 @@ func (p *placeList) addROCm(files ...string) {
 func (p *placeList) addWheels(pattern string, files ...string) {
 	home, _ := os.UserHomeDir() // without one, there are no user's packages
 	prefixes := []string{os.Getenv("VIRTUAL_ENV"), os.Getenv("CONDA_PREFIX"), filepath.Join(cmp.Or(home, "/"), ".local"), "/usr/local", "/usr"}
+	if python, err := exec.LookPath("python3"); err == nil { // an environment that is only on PATH
+		if prefix := filepath.Dir(filepath.Dir(python)); !slices.Contains(prefixes, prefix) {
+			prefixes = append(prefixes, prefix)
+		}
+	}
 	for _, prefix := range prefixes {
 		if prefix == "" {
 			continue
