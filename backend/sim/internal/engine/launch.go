@@ -17,7 +17,7 @@ func (e *Engine) Launch(ctx context.Context, l *backend.Launch) error {
 	if ctx.Err() != nil {
 		return e.refuseExpired(ctx, l)
 	}
-	e.mu.Lock()
+	e.lockBriskly()
 	var snapshot []byte
 	call := &l.Calls[0]
 	readsHost := !l.Wait && call.Send.Host != nil

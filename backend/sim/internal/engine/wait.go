@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
 )
@@ -24,6 +25,22 @@ func (e *Engine) patience() (spins, yields int) {
 		return spinPolls, maxYields
 	}
 	return 0, min(max(yieldBudget/ranks, 2), maxYields)
+}
+
+// lockBriskly locks for a launch. The mutex is held for well under a microsecond, but
+// sync.Mutex sleeps at once if other goroutines can run, as they can when ranks outnumber cores.
+func (e *Engine) lockBriskly() {
+	const attempts, pause = 100, 300
+	var idle atomic.Bool
+	for range attempts {
+		if e.mu.TryLock() {
+			return
+		}
+		for range pause {
+			idle.Load() // leaves the mutex's cache line to its holder
+		}
+	}
+	e.mu.Lock()
 }
 
 func (t *task) signal() {
