@@ -16,8 +16,9 @@ gpu-host:
 test:
 	go test ./...
 
+# Left out: slow packages that start no goroutine, and whose code the others run anyway.
 race:
-	go test -race ./...
+	go test -race $$(go list ./... | grep -Ev '/internal/(kernel|oracle|exact)$$')
 
 # The planted fault of a 32-bit count. It reserves 12 GiB of addresses, and touches a few pages.
 huge:
