@@ -13,7 +13,7 @@ import (
 func TestBuildRefusesBadSpec(t *testing.T) {
 	for want, spec := range map[string]algo.Spec{
 		"Collective(0) is no collective":                        {Ranks: 2, Chunks: 1},
-		"Collective(6) is no collective":                        {Collective: 6, Ranks: 2, Chunks: 1},
+		"Collective(10) is no collective":                       {Collective: 10, Ranks: 2, Chunks: 1},
 		"0 ranks, want 1 to 16384":                              {Collective: algo.AllReduce, Chunks: 1},
 		"16385 ranks, want 1 to 16384":                          {Collective: algo.AllReduce, Ranks: 16385, Chunks: 1},
 		"root -1 is not one of the 2 ranks":                     {Collective: algo.Reduce, Ranks: 2, Root: -1, Chunks: 1},
@@ -46,7 +46,8 @@ func TestBuildRefusesBadSteps(t *testing.T) {
 		{"too many repeats", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Times(1<<24 + 1).Send(in) }, "Times(16777217)"},
 		{"Times and no step", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Send(in); a.Times(2) }, "step 1: Times or After has no step"},
 		{"After and no step", algo.AllReduce, func(a, b, _ *algo.Lane) { a.Send(in); b.After(a, 0, 0) }, "lane 1, step 0: Times or After has no step"},
-		{"write to the input", algo.AllReduce, func(_, b, _ *algo.Lane) { b.Times(3).Send(in); b.Recv(in) }, "lane 1, step 3: it writes the input"},
+		{"spans that differ", algo.AllReduce, func(_, b, _ *algo.Lane) { b.Times(3).Send(in); b.Copy(in.Span(2, 1), out) },
+			"lane 1, step 3: its source has 2 chunks and its destination 1"},
 		{"no scratch", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Send(algo.Scratch(0)) }, "Spec.Scratch is 0"},
 		{"output off the root", algo.Reduce, func(a, _, _ *algo.Lane) { a.Recv(out) }, "the output, which in Reduce only the root has"},
 		{"input off the root", algo.Broadcast, func(a, _, _ *algo.Lane) { a.Send(in) }, "the input, which in Broadcast only the root has"},

@@ -8,7 +8,7 @@ import (
 )
 
 func ExampleRing() {
-	s, err := algo.Ring(algo.Reduce, 3, 1)
+	s, err := algo.Ring(algo.Params{Collective: algo.Reduce, Ranks: 3, Root: 1})
 	if err != nil {
 		log.Fatal(err)
 	}

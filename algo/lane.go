@@ -10,25 +10,66 @@ import (
 // Lane is a sequence of steps under construction. Methods that return the Lane
 // modify what follows; the others append a step. [Build] reports any mistake.
 type Lane struct {
-	rank     *Rank
-	number   int
-	from, to schedule.Index
-	times    int
-	after    []schedule.Dependency
-	built    schedule.Lane
+	rank               *Rank
+	number             int
+	from, to           schedule.Index
+	times              int
+	after              []schedule.Dependency
+	viaSwitch          bool
+	phase              uint16
+	peersFrom, peersTo int
+	built              schedule.Lane
 }
 
 // Lane adds a lane that receives from one rank and sends to another, on channel 0.
 // Rank numbers wrap around, and one that no step uses may be anything.
 func (r *Rank) Lane(from, to int) *Lane {
-	l := &Lane{rank: r, number: len(r.lanes), times: 1}
+	l := &Lane{rank: r, number: len(r.lanes), times: 1, peersTo: r.shape.Ranks}
 	r.lanes = append(r.lanes, l)
 	return l.From(from, 0).To(to, 0)
 }
 
-func wrap(start, stride, modulus int) schedule.Index {
-	mod := func(n int) int32 { return int32((n%modulus + modulus) % modulus) }
-	return schedule.Index{Start: mod(start), Stride: mod(stride)}
+// wrap returns an index into the numbers from one up to another.
+func wrap(start, stride, gap, from, to int) schedule.Index {
+	size := to - from
+	mod := func(n int) int32 { return int32((n%size + size) % size) }
+	return schedule.Index{Base: int32(from), Mod: int32(size), Start: mod(start%size - from), Stride: mod(stride), Gap: mod(gap)}
+}
+
+// Within makes the numbers of later calls of From and To wrap around in the ranks from
+// one number up to, but not including, another, such as the ranks of a node.
+func (l *Lane) Within(from, to int) *Lane {
+	if from < 0 || from >= to || to > l.rank.shape.Ranks {
+		l.fail("Within(%d, %d) is no range of the %d ranks", from, to, l.rank.shape.Ranks)
+		return l
+	}
+	l.peersFrom, l.peersTo = from, to
+	return l
+}
+
+// Phase labels the later steps, for drawings and reports.
+func (l *Lane) Phase(name string) *Lane {
+	phases := &l.rank.shape.Phases
+	at := slices.Index(*phases, name)
+	if at < 0 {
+		if at = len(*phases); at == maxPhases {
+			l.fail("over %d phases", maxPhases)
+			return l
+		}
+		*phases = append(*phases, name)
+	}
+	l.phase = uint16(at + 1)
+	return l
+}
+
+const maxPhases = 256
+
+// ViaSwitch leaves the repeats of the next step to a reducing switch, such as NVLink SHARP.
+// If they send one source, it leaves the rank once; if they reduce what they receive, that
+// arrives once. It changes the cost, never the result.
+func (l *Lane) ViaSwitch() *Lane {
+	l.viaSwitch = true
+	return l
 }
 
 // Channel moves the whole lane to another channel. Two lanes of a rank that send
@@ -43,20 +84,20 @@ func (l *Lane) Channel(channel int) *Lane {
 
 // From sets the rank that later steps receive from. It moves by stride with each repeat.
 func (l *Lane) From(rank, stride int) *Lane {
-	l.from = wrap(rank, stride, l.rank.shape.Ranks)
+	l.from = wrap(rank, stride, 0, l.peersFrom, l.peersTo)
 	return l
 }
 
 // To sets the rank that later steps send to. It moves by stride with each repeat.
 func (l *Lane) To(rank, stride int) *Lane {
-	l.to = wrap(rank, stride, l.rank.shape.Ranks)
+	l.to = wrap(rank, stride, 0, l.peersFrom, l.peersTo)
 	return l
 }
 
 // Times repeats the next step n times, which may be 0.
 func (l *Lane) Times(n int) *Lane {
-	if n < 0 || n > maxRepeats {
-		l.fail("Times(%d), want 0 to %d", n, maxRepeats)
+	if n < 0 || n > schedule.MaxRepeats {
+		l.fail("Times(%d), want 0 to %d", n, schedule.MaxRepeats)
 	}
 	l.times = n
 	return l
@@ -69,8 +110,8 @@ func (l *Lane) After(other *Lane, step, stride int) *Lane {
 		l.fail("After needs another lane of the same rank")
 		return l
 	}
-	if stride < -maxRepeats || stride > maxRepeats {
-		l.fail("After has stride %d, want %d to %d", stride, -maxRepeats, maxRepeats)
+	if stride < -schedule.MaxRepeats || stride > schedule.MaxRepeats {
+		l.fail("After has stride %d, want %d to %d", stride, -schedule.MaxRepeats, schedule.MaxRepeats)
 	}
 	l.after = append(l.after, schedule.Dependency{Lane: other.number, Step: step, Stride: stride})
 	return l
@@ -110,9 +151,15 @@ func (l *Lane) Reduce(src, dst Chunk) {
 	l.add(schedule.Read|schedule.Accumulate|schedule.Write, src, dst)
 }
 
+// Signal sends a message without data, as a Barrier does.
+func (l *Lane) Signal() { l.add(schedule.Send, Chunk{}, Chunk{}) }
+
+// WaitSignal receives a message without data.
+func (l *Lane) WaitSignal() { l.add(schedule.Receive, Chunk{}, Chunk{}) }
+
 func (l *Lane) add(action schedule.Action, src, dst Chunk) {
-	run := schedule.Run{Action: action, Times: int32(l.times), After: l.after}
-	l.times, l.after = 1, nil
+	run := schedule.Run{Action: action, Times: int32(l.times), After: l.after, ViaSwitch: l.viaSwitch, Phase: l.phase}
+	l.times, l.after, l.viaSwitch = 1, nil, false
 	if l.rank != l.rank.current {
 		l.fail("the lane belongs to rank %d", l.rank.ID)
 	}
@@ -126,30 +173,41 @@ func (l *Lane) add(action schedule.Action, src, dst Chunk) {
 		run.To = l.to
 	}
 	if action.Has(schedule.Read) {
-		run.SrcArea, run.Src = src.area, l.locate(src)
+		run.SrcArea, run.Src, run.Count = src.area, l.locate(src), int32(src.more+1)
 	}
 	if action.Has(schedule.Write) {
-		if dst.area == schedule.In {
-			l.fail("it writes the input, which is read-only")
+		if action.Has(schedule.Read) && src.more != dst.more {
+			l.fail("its source has %d chunks and its destination %d", src.more+1, dst.more+1)
 		}
-		run.DstArea, run.Dst = dst.area, l.locate(dst)
+		run.DstArea, run.Dst, run.Count = dst.area, l.locate(dst), int32(dst.more+1)
 	}
 	l.built.Runs = append(l.built.Runs, run)
 }
 
 func (l *Lane) locate(c Chunk) schedule.Index {
 	shape := l.rank.shape
-	size, offRoot := shape.Size(c.area), l.rank.rank != shape.Root
+	size := shape.Size(c.area)
+	if !c.windowed {
+		c.to = size
+	}
+	if c.more == 0 {
+		c.gap = 0
+	}
 	switch {
+	case shape.Collective == Barrier:
+		l.fail("it uses a chunk, but a Barrier has none")
 	case size == 0:
 		l.fail("it uses scratch, but Spec.Scratch is 0")
-		return schedule.Index{}
-	case offRoot && shape.Collective == Reduce && c.area == schedule.Out:
-		l.fail("it uses the output, which in Reduce only the root has")
-	case offRoot && shape.Collective == Broadcast && c.area == schedule.In:
-		l.fail("it uses the input, which in Broadcast only the root has")
+	case shape.Placement != InPlace && !shape.Has(l.rank.rank, c.area):
+		l.fail("it uses the %vput, which in %v only the root has", c.area, shape.Collective)
+	case c.from < 0 || c.from >= c.to || c.to > size:
+		l.fail("Within(%d, %d) is no range of the %d chunks of %v", c.from, c.to, size, c.area)
+	case c.more < 0 || c.more >= c.to-c.from:
+		l.fail("a span of %d chunks, want 1 to %d", c.more+1, c.to-c.from)
+	default:
+		return wrap(c.index, c.stride, c.gap, c.from, c.to)
 	}
-	return wrap(c.index, c.stride, size)
+	return schedule.Index{}
 }
 
 func (l *Lane) fail(format string, args ...any) {

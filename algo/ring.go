@@ -7,7 +7,8 @@ package algo
 // ReduceScatter and AllGather take n-1. Reduce and Broadcast pass all M bytes
 // along a chain of n-1 links. The order is that of runRing in NCCL 2.30.7's
 // src/device: a reduction starts at the rank after the one that owns its result.
-func Ring(c Collective, ranks, root int) (*Schedule, error) {
+func Ring(params Params) (*Schedule, error) {
+	c, ranks, root := params.Collective, params.Ranks, params.Root
 	spec := Spec{Name: "ring", Collective: c, Ranks: ranks, Chunks: ranks}
 	if c.Rooted() {
 		spec.Root, spec.Chunks = root, 1

@@ -20,7 +20,7 @@ func assertListing(t *testing.T, file string, s *algo.Schedule) {
 }
 
 func TestRingListing(t *testing.T) {
-	s, err := algo.Ring(algo.AllReduce, 4, 0)
+	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 4})
 	require.NoError(t, err)
 	assertListing(t, "ring4.txt", s)
 }
@@ -31,7 +31,7 @@ func TestRingSendsWhatItDocuments(t *testing.T) {
 			algo.AllReduce: n * 2 * (n - 1), algo.ReduceScatter: n * (n - 1), algo.AllGather: n * (n - 1),
 			algo.Reduce: n - 1, algo.Broadcast: n - 1,
 		} {
-			s, err := algo.Ring(c, n, n/2)
+			s, err := algo.Ring(algo.Params{Collective: c, Ranks: n, Root: n / 2})
 			require.NoError(t, err)
 			messages := 0
 			for rank := range n {
@@ -48,7 +48,7 @@ func TestRingSendsWhatItDocuments(t *testing.T) {
 }
 
 func TestLargestRingStaysCompact(t *testing.T) {
-	s, err := algo.Ring(algo.AllReduce, 16384, 0)
+	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 16384})
 	require.NoError(t, err)
 	lane := (*schedule.Schedule)(s).Lanes(9999)[0]
 	assert.Len(t, lane.Runs, 5)
@@ -56,10 +56,10 @@ func TestLargestRingStaysCompact(t *testing.T) {
 }
 
 func TestRingArguments(t *testing.T) {
-	_, err := algo.Ring(algo.AllReduce, 0, 0)
+	_, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 0})
 	assert.EqualError(t, err, "algo: ring: 0 ranks, want 1 to 16384")
-	_, err = algo.Ring(algo.Broadcast, 4, 4)
+	_, err = algo.Ring(algo.Params{Collective: algo.Broadcast, Ranks: 4, Root: 4})
 	assert.EqualError(t, err, "algo: ring: root 4 is not one of the 4 ranks")
-	_, err = algo.Ring(algo.AllReduce, 4, -1)
+	_, err = algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 4, Root: -1})
 	assert.NoError(t, err, "a collective without a root ignores it")
 }

@@ -146,7 +146,7 @@ func TestExecutorsAgreeOnKnownSchedules(t *testing.T) {
 		{"one shot", backend.AllReduceWithBias, anySize, oneShot},
 		{"recursive doubling", backend.AllReduce, powersOfTwo, recursiveDoubling},
 		{"bruck", backend.AllGather, anySize, bruck},
-		{"ring to the last rank", backend.Reduce, anySize, func(n int) (*algo.Schedule, error) { return algo.Ring(algo.Reduce, n, n-1) }},
+		{"ring to the last rank", backend.Reduce, anySize, func(n int) (*algo.Schedule, error) { return algo.Ring(algo.Params{Collective: algo.Reduce, Ranks: n, Root: n-1}) }},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			rapid.Check(t, func(t *rapid.T) {

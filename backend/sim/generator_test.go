@@ -50,7 +50,7 @@ func randomSchedule(shape schedule.Shape, symmetric bool, lanes int, seed uint64
 	for _, column := range g.Perm(columns) {
 		g.planColumn(column)
 	}
-	return algo.Build(algo.Spec(g.shape), g.program)
+	return algo.Build(algo.Spec{Name: g.shape.Name, Collective: g.shape.Collective, Ranks: g.shape.Ranks, Root: g.shape.Root, Chunks: g.shape.Chunks, Scratch: g.shape.Scratch}, g.program)
 }
 
 func (g *generator) planColumn(column int) {

@@ -12,6 +12,7 @@ func TestAreaSizes(t *testing.T) {
 	for c, want := range map[schedule.Collective][4]int{
 		schedule.AllReduce: {12, 12, 5, 12}, schedule.Reduce: {12, 12, 5, 12}, schedule.Broadcast: {12, 12, 5, 12},
 		schedule.ReduceScatter: {12, 3, 5, 3}, schedule.AllGather: {3, 12, 5, 3},
+		schedule.Scatter: {12, 3, 5, 3}, schedule.Gather: {3, 12, 5, 3}, schedule.AllToAll: {12, 12, 5, 3},
 	} {
 		s := schedule.Shape{Collective: c, Ranks: 4, Chunks: 12, Scratch: 5}
 		assert.Equal(t, want, [4]int{s.Size(schedule.In), s.Size(schedule.Out), s.Size(schedule.Scratch), s.BlockChunks()}, c)
@@ -22,8 +23,8 @@ func TestStepsWrapEachIndexAtItsOwnCount(t *testing.T) {
 	const chunks = 1 << 24
 	relay := schedule.Run{
 		Action: schedule.Receive | schedule.Read | schedule.Write | schedule.Send, Times: 1000, DstArea: schedule.Scratch,
-		From: schedule.Index{Start: 1, Stride: 6}, To: schedule.Index{Start: 5, Stride: 1},
-		Src: schedule.Index{Start: 1, Stride: chunks - 1}, Dst: schedule.Index{Stride: 2},
+		From: schedule.Index{Mod: 7, Start: 1, Stride: 6}, To: schedule.Index{Mod: 7, Start: 5, Stride: 1},
+		Src: schedule.Index{Mod: chunks, Start: 1, Stride: chunks - 1}, Dst: schedule.Index{Mod: 3, Stride: 2},
 	}
 	shape := schedule.Shape{Collective: schedule.AllReduce, Ranks: 7, Chunks: chunks, Scratch: 3}
 	s := schedule.New(shape, [][]schedule.Lane{{{Runs: []schedule.Run{relay, relay}}}})

@@ -20,7 +20,7 @@ func derive(s *algo.Schedule, err error) (*expr.Program, error) {
 
 func TestLargestRingIsOneInstruction(t *testing.T) {
 	const n = schedule.MaxRanks
-	p, err := derive(algo.Ring(algo.AllReduce, n, 0))
+	p, err := derive(algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: n}))
 	require.NoError(t, err)
 	results, rotation := p.Column(5)
 	assert.Equal(t, []expr.Result{{

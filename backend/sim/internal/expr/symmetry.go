@@ -27,9 +27,10 @@ func isSymmetric(s *schedule.Schedule) bool {
 
 func isRotated(shape *schedule.Shape, rank int, first, r schedule.Run) bool {
 	moved := func(part schedule.Action, from, to schedule.Index, by, modulus int) bool {
-		return !r.Action.Has(part) || from.Stride == to.Stride && (int(from.Start)+by)%modulus == int(to.Start)
+		return !r.Action.Has(part) || int(from.Mod) == modulus &&
+			to == schedule.Index{Mod: from.Mod, Start: int32((int(from.Start) + by) % modulus), Stride: from.Stride, Gap: from.Gap}
 	}
-	return first.Action == r.Action && first.Times == r.Times &&
+	return first.Action == r.Action && first.Times == r.Times && first.Count == r.Count &&
 		first.SrcArea == r.SrcArea && first.DstArea == r.DstArea && slices.Equal(first.After, r.After) &&
 		moved(schedule.Receive, first.From, r.From, rank, shape.Ranks) &&
 		moved(schedule.Send, first.To, r.To, rank, shape.Ranks) &&

@@ -54,7 +54,7 @@ func (p *Planner) algorithm(key algorithmKey) (*Algorithm, error) {
 	if key.variant >= firstTree {
 		s, err = algo.Tree(key.ranks, p.RanksPerNode, int(key.variant-firstTree))
 	} else {
-		s, err = algo.Ring(schedule.Collective(key.variant), key.ranks, 0)
+		s, err = algo.Ring(algo.Params{Collective: schedule.Collective(key.variant), Ranks: key.ranks})
 	}
 	a := &Algorithm{Schedule: (*schedule.Schedule)(s)}
 	if err == nil && p.Derive {

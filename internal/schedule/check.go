@@ -1,0 +1,67 @@
+package schedule
+
+import "fmt"
+
+// Check reports a shape that no schedule can have.
+func (s *Shape) Check() error {
+	switch {
+	case s.Collective < AllReduce || s.Collective > Barrier:
+		return fmt.Errorf("%v is no collective", s.Collective)
+	case s.Ranks < 1 || s.Ranks > MaxRanks:
+		return fmt.Errorf("%d ranks, want 1 to %d", s.Ranks, MaxRanks)
+	case s.Root < 0 || s.Root >= s.Ranks:
+		return fmt.Errorf("root %d is not one of the %d ranks", s.Root, s.Ranks)
+	case s.Placement > AnyPlacement:
+		return fmt.Errorf("placement %d is none of the three", s.Placement)
+	case s.Collective == Barrier && (s.Chunks != 0 || s.Scratch != 0):
+		return fmt.Errorf("%d chunks and %d of scratch, but a Barrier has none", s.Chunks, s.Scratch)
+	case s.Collective == Barrier:
+	case s.Chunks < 1 || s.Chunks > MaxChunks:
+		return fmt.Errorf("%d chunks, want 1 to %d", s.Chunks, MaxChunks)
+	case s.Collective.Blocked() && s.Chunks%s.Ranks != 0:
+		return fmt.Errorf("%d chunks do not divide among the %d ranks of %v", s.Chunks, s.Ranks, s.Collective)
+	case s.Scratch < 0 || s.Scratch > MaxChunks:
+		return fmt.Errorf("%d scratch chunks, want 0 to %d", s.Scratch, MaxChunks)
+	}
+	return nil
+}
+
+// CheckLinks gives each end of a link to one lane, so that its messages have one order.
+func CheckLinks(rank int, lanes []Lane) error {
+	type end struct {
+		verb          string
+		peer, channel int
+	}
+	owners := make(map[end]int)
+	claim := func(lane int, verb string, peers Index, times int32) error {
+		if peers.Stride == 0 {
+			times = 1
+		}
+		for i := range int(min(times, peers.Mod)) {
+			e := end{verb, peers.At(i, 0), lanes[lane].Channel}
+			if e.peer == rank {
+				return fmt.Errorf("lane %d would %s its own rank", lane, verb)
+			}
+			if owner, taken := owners[e]; taken && owner != lane {
+				return fmt.Errorf("lanes %d and %d both %s rank %d on channel %d", owner, lane, verb, e.peer, e.channel)
+			}
+			owners[e] = lane
+		}
+		return nil
+	}
+	for i := range lanes {
+		for _, r := range lanes[i].Runs {
+			var err error
+			if r.Action.Has(Receive) {
+				err = claim(i, "receive from", r.From, r.Times)
+			}
+			if err == nil && r.Action.Has(Send) {
+				err = claim(i, "send to", r.To, r.Times)
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
