@@ -53,6 +53,7 @@ The exit status is 0 if all is well, 1 if a check failed, and 2 for any other er
 		return fmt.Errorf("%w\nRun '%s --help' for usage", err, cmd.CommandPath())
 	})
 	commands := []*cobra.Command{
+		newAlgoCommand(),
 		newBenchCommand(),
 		newConformCommand(),
 		newDiffCommand(),

@@ -1,6 +1,9 @@
 package schedule
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // The limits of a schedule.
 const (
@@ -32,6 +35,18 @@ func (c Collective) String() string {
 		return fmt.Sprintf("Collective(%d)", uint8(c))
 	}
 	return collectiveNames[c-1]
+}
+
+// ParseCollective reads a name in any letter case, with or without separators: NCCL's,
+// nccl-tests' or MSCCL's.
+func ParseCollective(name string) (Collective, error) {
+	joined := strings.NewReplacer("_", "", "-", "").Replace(strings.TrimSpace(name))
+	for i, known := range collectiveNames {
+		if strings.EqualFold(known, joined) {
+			return Collective(i + 1), nil
+		}
+	}
+	return 0, fmt.Errorf("unknown collective %q, want one of %s", name, strings.Join(collectiveNames[:], ", "))
 }
 
 // Rooted reports whether the collective has a root.
