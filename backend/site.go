@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path"
 	"runtime"
+
+	"github.com/goccl/goccl/internal/callsite"
 )
 
 // Site is the place in the user's program that made a call, as return addresses,
@@ -19,14 +21,17 @@ func (s Site) Position() (file string, line int) {
 			return frame.File, frame.Line
 		}
 	}
-	return "", 0
+	return callsite.Name(s)
 }
 
 // String returns the site as "train.go:42".
 func (s Site) String() string {
 	file, line := s.Position()
-	if file == "" {
+	switch {
+	case file == "":
 		return "an unknown place"
+	case line == 0:
+		return path.Base(file)
 	}
 	return fmt.Sprintf("%s:%d", path.Base(file), line)
 }

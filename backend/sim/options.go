@@ -66,6 +66,9 @@ type Options struct {
 	// AllowUnwrittenReads lets queued work read device memory that nothing wrote,
 	// such as padding. It reads garbage.
 	AllowUnwrittenReads bool
+	// BorrowHostMemory lets Device.BorrowMemory take any address, such as one from malloc
+	// or mmap, as a GPU with unified memory does. Races are found only within one loan.
+	BorrowHostMemory bool
 }
 
 func (o *Options) settings() (engine.Settings, error) {
@@ -96,7 +99,7 @@ func (o *Options) settings() (engine.Settings, error) {
 			Fused: !o.SplitMultiply, Derive: !o.Stepped,
 		},
 		System: system, Stepped: o.Stepped, Shuffle: o.Shuffle, Seed: o.Seed,
-		RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads,
+		RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads, BorrowHostMemory: o.BorrowHostMemory,
 	}
 	for i, f := range o.Faults {
 		if err := f.check(o.devices()); err != nil {

@@ -28,6 +28,7 @@ type Settings struct {
 	Stepped             bool
 	RelaxDeviceOrder    bool
 	AllowUnwrittenReads bool
+	BorrowHostMemory    bool
 	Faults              []Fault
 	Shuffle             bool
 	Seed                uint64

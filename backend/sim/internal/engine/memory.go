@@ -48,6 +48,11 @@ func (h *Handle) BorrowMemory(address uintptr, size int) (backend.Memory, int, e
 			return m, int(offset), nil
 		}
 	}
+	if h.engine.settings.BorrowHostMemory {
+		m := &Memory{handle: h, data: unsafe.Slice(*(**byte)(unsafe.Pointer(&address)), size), address: address}
+		m.history.MarkWritten(0, size) // the host's writes cannot be seen
+		return m, 0, nil
+	}
 	return nil, 0, h.device.refusal(backend.ErrInvalidArgument, "BorrowMemory",
 		"the %d bytes at %#x are not within one allocation of simulated device %d", size, address, h.device.info.Ordinal)
 }
