@@ -1,0 +1,116 @@
+package msccl
+
+import (
+	"bytes"
+	"encoding/xml"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+)
+
+// scanner walks the elements of a file.
+type scanner struct {
+	decoder *xml.Decoder
+	source  *tagLimiter
+	depth   int
+}
+
+func newScanner(text []byte) *scanner {
+	source := &tagLimiter{Reader: bytes.NewReader(text)}
+	decoder := xml.NewDecoder(source)
+	decoder.CharsetReader = func(_ string, alreadyUTF8 io.Reader) (io.Reader, error) { return alreadyUTF8, nil }
+	return &scanner{decoder: decoder, source: source}
+}
+
+// tagLimiter stops the decoder from gathering a tag with millions of attributes.
+type tagLimiter struct {
+	*bytes.Reader
+	left int
+}
+
+func (t *tagLimiter) ReadByte() (byte, error) {
+	if t.left--; t.left < 0 {
+		return 0, fmt.Errorf("a tag or text is over the limit of %d MiB", maxTagBytes>>20)
+	}
+	return t.Reader.ReadByte()
+}
+
+// children reads to the end of parent, which is nil for the whole file. It hands each child
+// called want to visit, which must read to that child's end. Unknown elements are skipped.
+func (s *scanner) children(parent *element, want string, visit func(*element) error) error {
+	if s.depth++; s.depth > maxDepth {
+		return errorAt(parent.line, "elements are nested over %d deep", maxDepth)
+	}
+	defer func() { s.depth-- }()
+	for {
+		child, err := s.next(parent)
+		switch {
+		case child == nil:
+			return err
+		case child.name == want:
+			err = visit(child)
+		case parent == nil:
+			err = errorAt(child.line, "<%.40s> is not MSCCL's <algo>", child.name)
+		case want != "" && isKnown(child.name):
+			err = errorAt(child.line, "<%s> cannot be directly in <%s>", child.name, parent.name)
+		default:
+			err = s.children(child, "", nil)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func isKnown(name string) bool {
+	return name == "algo" || name == "gpu" || name == "tb" || name == "step"
+}
+
+// next returns the next child of parent, or nil at parent's end.
+func (s *scanner) next(parent *element) (*element, error) {
+	for {
+		line, _ := s.decoder.InputPos()
+		s.source.left = maxTagBytes
+		token, err := s.decoder.RawToken()
+		if err != nil {
+			return nil, explain(err, line, parent)
+		}
+		switch t := token.(type) {
+		case xml.StartElement:
+			return &element{name: strings.ToLower(t.Name.Local), line: line, attributes: t.Attr}, nil
+		case xml.EndElement:
+			if parent == nil {
+				return nil, errorAt(line, "</%.40s> closes nothing", t.Name.Local)
+			}
+			if !strings.EqualFold(t.Name.Local, parent.name) {
+				return nil, errorAt(line, "</%.40s> does not close the <%.40s> of line %d", t.Name.Local, parent.name, parent.line)
+			}
+			return nil, nil
+		case xml.Directive:
+			if bytes.Contains(t, []byte("ENTITY")) {
+				return nil, errorAt(line, "entity declarations are not allowed")
+			}
+		case xml.CharData:
+			// Stray text is most often a tag that has lost its "<".
+			if text := bytes.TrimSpace(t); len(text) > 0 && (parent == nil || isKnown(parent.name)) {
+				line += lineAfter(t[:bytes.Index(t, text)]) - 1
+				return nil, errorAt(line, "text %.40q where an XML element should be", text)
+			}
+		}
+	}
+}
+
+// explain returns nil for the proper end of the file.
+func explain(err error, line int, open *element) error {
+	if syntax, ok := errors.AsType[*xml.SyntaxError](err); ok {
+		return errorAt(syntax.Line, "malformed XML: %.100s", syntax.Msg)
+	}
+	switch {
+	case !errors.Is(err, io.EOF):
+		return errorAt(line, "%.100s", err)
+	case open != nil:
+		return errorAt(line, "the file ends inside the <%.40s> of line %d", open.name, open.line)
+	}
+	return nil
+}
