@@ -21,7 +21,7 @@ import (
 // requireInterpretedBits runs a schedule on both executors, and compares them with the interpreter.
 func (o *operands) requireInterpretedBits(t require.TestingT, built *algo.Schedule, fuse bool, sliceBytes int) {
 	s := (*schedule.Schedule)(built)
-	program, err := expr.Derive(s)
+	program, err := expr.Derive(s, !fuse)
 	require.NoError(t, err, built)
 	want := o.interpret(s, fuse)
 	for _, executor := range []string{"fused", "stepped"} {
@@ -146,7 +146,9 @@ func TestExecutorsAgreeOnKnownSchedules(t *testing.T) {
 		{"one shot", backend.AllReduceWithBias, anySize, oneShot},
 		{"recursive doubling", backend.AllReduce, powersOfTwo, recursiveDoubling},
 		{"bruck", backend.AllGather, anySize, bruck},
-		{"ring to the last rank", backend.Reduce, anySize, func(n int) (*algo.Schedule, error) { return algo.Ring(algo.Params{Collective: algo.Reduce, Ranks: n, Root: n-1}) }},
+		{"ring to the last rank", backend.Reduce, anySize, func(n int) (*algo.Schedule, error) {
+			return algo.Ring(algo.Params{Collective: algo.Reduce, Ranks: n, Root: n - 1})
+		}},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			rapid.Check(t, func(t *rapid.T) {

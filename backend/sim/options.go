@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/engine"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
@@ -24,6 +25,14 @@ type Options struct {
 	// The simulator has Ring for every collective and Tree for AllReduce, and takes
 	// Ring where both are allowed. As in NCCL, a plain "tree" leaves Broadcast nothing.
 	Algorithm string
+	// Schedules replaces the built-in algorithms: each serves the calls of its collective on
+	// communicators of its size, turned to the call's root. Each is verified first, and runs on
+	// one channel, in rank order, with SplitMultiply. A call on more than one rank that finds
+	// only schedules of other sizes is refused, unless Algorithms serves it.
+	Schedules []*algo.Schedule
+	// Algorithms makes such schedules for any size, when they are first needed. Where one
+	// returns errors.ErrUnsupported, the built-in algorithm runs.
+	Algorithms map[algo.Collective]algo.Algorithm
 	// Channels is the most channels that share a call, up to 64. 0 means 1.
 	Channels int
 	// Rings lists the ranks in ring order, for channel c at Rings[c%len(Rings)]. Each
@@ -101,6 +110,9 @@ func (o *Options) settings() (engine.Settings, error) {
 		System: system, Stepped: o.Stepped, Shuffle: o.Shuffle, Seed: o.Seed,
 		RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads, BorrowHostMemory: o.BorrowHostMemory,
 	}
+	if err := o.addCustom(&settings.Planner.Custom); err != nil {
+		return engine.Settings{}, err
+	}
 	for i, f := range o.Faults {
 		if err := f.check(o.devices()); err != nil {
 			return engine.Settings{}, fmt.Errorf("Options.Faults[%d]: %w", i, err)
@@ -111,6 +123,20 @@ func (o *Options) settings() (engine.Settings, error) {
 		settings.Trace = &o.Trace.recorder
 	}
 	return settings, nil
+}
+
+func (o *Options) addCustom(custom *plan.Custom) error {
+	for i, s := range o.Schedules {
+		if err := custom.AddSchedule(s); err != nil {
+			return fmt.Errorf("Options.Schedules[%d]: %w", i, err)
+		}
+	}
+	for _, collective := range slices.Sorted(maps.Keys(o.Algorithms)) {
+		if err := custom.AddAlgorithm(collective, o.Algorithms[collective]); err != nil {
+			return fmt.Errorf("Options.Algorithms[%v]: %w", collective, err)
+		}
+	}
+	return nil
 }
 
 func (o *Options) devices() int { return cmp.Or(o.Devices, schedule.MaxRanks) }
@@ -155,6 +181,11 @@ func arithmeticOf(s *engine.Settings) backend.Arithmetic {
 	}}
 	if p.Fused {
 		a.Multiply = backend.MultiplyFused
+	}
+	if p.Custom.Has(algo.AllReduce) || p.Custom.Has(algo.Reduce) || p.Custom.Has(algo.ReduceScatter) {
+		if a.Order = nil; p.Fused {
+			a.Multiply = backend.MultiplyEither
+		}
 	}
 	return a
 }

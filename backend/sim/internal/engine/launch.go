@@ -106,7 +106,13 @@ func (e *Engine) refusal(call *backend.Call, site backend.Site) error {
 	case call.Kind == backend.PutSignal:
 		return m.checkPut(call, site)
 	}
-	if c := plan.Collective(call.Kind); c != 0 && m.Size() > 1 && !e.settings.Planner.Choice.Allows(c) {
+	custom, err := m.comm.layout.Custom(call.Kind)
+	if err != nil {
+		refused := m.misuse(backend.ErrInvalidUsage, call.Kind, site, err.Error())
+		refused.Cause = err
+		return refused
+	}
+	if c := plan.Collective(call.Kind); c != 0 && custom == nil && m.Size() > 1 && !e.settings.Planner.Choice.Allows(c) {
 		err := m.misuse(backend.ErrInvalidUsage, call.Kind, site, fmt.Sprintf("Options.Algorithm leaves %v no algorithm that the simulator has", c))
 		err.Hint = `it has Ring for every collective and Tree for AllReduce; write "allreduce:tree" to leave the others their ring`
 		return err

@@ -70,8 +70,11 @@ func (p *Program) Column(column int) (results []Result, rotation int) {
 // Derive runs s on symbols. It reports a schedule that stalls, loses a message, mixes
 // columns, or leaves an output unwritten or with too many or too few inputs. But it is
 // no verifier: it takes one interleaving, on unbounded links, and only counts inputs.
-func Derive(s *schedule.Schedule) (*Program, error) {
-	m, err := newMachine(s)
+//
+// With scaleFirst, which a schedule in place needs, the program is right only for a
+// reducer that rounds each input's product before it adds it.
+func Derive(s *schedule.Schedule, scaleFirst bool) (*Program, error) {
+	m, err := newMachine(s, scaleFirst)
 	if err == nil {
 		err = m.run()
 	}

@@ -15,7 +15,7 @@ func derive(s *algo.Schedule, err error) (*expr.Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	return expr.Derive((*schedule.Schedule)(s))
+	return expr.Derive((*schedule.Schedule)(s), false)
 }
 
 func TestLargestRingIsOneInstruction(t *testing.T) {

@@ -34,11 +34,14 @@ type machine struct {
 	links     map[linkKey]*link
 	ready     []*laneState
 	combined  map[[2]value]*node // by operands, so that ranks that compute alike share a result
+
+	scaleFirst bool
+	span       []value // of the step being taken
 }
 
 type rankState struct {
 	id    int
-	areas [3][]value // all but In
+	areas [3][]value // all but In, unless that is in place and so shares Out's cells
 	input *node
 	lanes []*laneState
 }
@@ -54,33 +57,63 @@ type laneState struct {
 type linkKey struct{ from, to, channel int }
 
 type link struct {
-	messages []value
+	messages []value    // the chunks of all, in order; one without chunks has a zero value
 	receiver *laneState // if it waits
 }
 
 // maxCells bounds the chunks that a machine holds, at 24 bytes each.
 const maxCells = 1 << 25
 
-func newMachine(s *schedule.Schedule) (*machine, error) {
-	m := &machine{shape: s.Shape(), symmetric: isSymmetric(s), links: make(map[linkKey]*link), combined: make(map[[2]value]*node)}
+func newMachine(s *schedule.Schedule, scaleFirst bool) (*machine, error) {
+	m := &machine{
+		shape: s.Shape(), symmetric: isSymmetric(s), scaleFirst: scaleFirst,
+		links: make(map[linkKey]*link), combined: make(map[[2]value]*node),
+	}
 	simulated := m.shape.Ranks
 	if m.symmetric {
 		simulated = 1
 	}
-	if each := m.shape.Size(schedule.Out) + m.shape.Scratch; each > maxCells/simulated {
+	if each := m.wholeSize() + m.shape.Scratch; each > maxCells/simulated {
 		return nil, fmt.Errorf("%d ranks with %d chunks of output and scratch each are over the limit of %d in all", simulated, each, maxCells)
 	}
 	for id := range simulated {
 		r := &rankState{id: id, input: &node{rank: id, depth: 1, inputs: 1}}
-		for _, a := range []schedule.Area{schedule.Out, schedule.Scratch} {
-			r.areas[a] = make([]value, m.shape.Size(a))
-		}
+		m.allocate(r)
 		for i, lane := range s.Lanes(id) {
 			r.lanes = append(r.lanes, &laneState{rank: r, channel: lane.Channel, cursor: s.Cursor(id, i)})
 		}
 		m.ranks, m.ready = append(m.ranks, r), append(m.ready, r.lanes...)
 	}
 	return m, nil
+}
+
+// wholeSize returns the chunks of the buffer that holds the output.
+func (m *machine) wholeSize() int {
+	if m.shape.Placement == schedule.InPlace {
+		return m.shape.Chunks
+	}
+	return m.shape.Size(schedule.Out)
+}
+
+func (m *machine) allocate(r *rankState) {
+	whole := make([]value, m.wholeSize())
+	r.areas[schedule.Out], r.areas[schedule.Scratch] = whole, make([]value, m.shape.Scratch)
+	if m.shape.Placement != schedule.InPlace {
+		return
+	}
+	for _, a := range []schedule.Area{schedule.In, schedule.Out} {
+		r.areas[a] = whole[m.shape.Origin(r.id, a, true):][:m.shape.Size(a)]
+	}
+	for chunk := 0; chunk < m.shape.Size(schedule.In) && m.shape.Has(r.id, schedule.In); chunk++ {
+		r.areas[schedule.In][chunk] = m.input(r, chunk)
+	}
+}
+
+func (m *machine) input(r *rankState, chunk int) value {
+	if m.shape.Collective == schedule.AllGather {
+		chunk += r.id * m.shape.BlockChunks()
+	}
+	return value{node: r.input, column: chunk}
 }
 
 func (m *machine) run() error {
@@ -122,7 +155,7 @@ func (m *machine) checkDelivered() error {
 // canTake reports whether step can run, and if not, arranges for l to be woken.
 func (m *machine) canTake(l *laneState, step schedule.Step) bool {
 	for _, d := range step.After {
-		if l.held = l.rank.lanes[d.Lane].done <= d.Step+step.Repeat*d.Stride; l.held {
+		if l.held = l.rank.lanes[d.Lane].done <= d.At(step.Repeat); l.held {
 			return false
 		}
 	}
@@ -136,29 +169,27 @@ func (m *machine) canTake(l *laneState, step schedule.Step) bool {
 }
 
 func (m *machine) take(l *laneState, step schedule.Step) error {
-	r := l.rank
-	var v value
-	switch {
-	case step.Action.Has(schedule.Receive):
+	r, count := l.rank, max(int(step.Count), 1)
+	m.span = append(m.span[:0], make([]value, count)...)
+	if step.Action.Has(schedule.Receive) {
 		from := m.link(step.Sender, r.id, l.channel)
-		v, from.messages = m.seenFrom(step.Sender, from.messages[0]), from.messages[1:]
-	case step.Action.Has(schedule.Accumulate):
-		if v = r.areas[step.DstArea][step.DstChunk]; v.node == nil {
-			return errUnwritten
+		if len(from.messages) < count {
+			return errors.New("it receives more chunks than were sent")
 		}
+		for i, v := range from.messages[:count] {
+			m.span[i] = m.seenFrom(step.Sender, v)
+		}
+		from.messages = from.messages[count:]
 	}
-	if step.Action.Has(schedule.Read) {
+	for i := range int(step.Count) {
 		var err error
-		if v, err = m.read(r, step, v); err != nil {
+		if m.span[i], err = m.takeChunk(r, step, i, m.span[i]); err != nil {
 			return err
 		}
 	}
-	if step.Action.Has(schedule.Write) {
-		r.areas[step.DstArea][step.DstChunk] = v
-	}
 	if step.Action.Has(schedule.Send) {
 		to := m.link(r.id, step.Receiver, l.channel)
-		if to.messages = append(to.messages, v); to.receiver != nil {
+		if to.messages = append(to.messages, m.span...); to.receiver != nil {
 			m.ready, to.receiver = append(m.ready, to.receiver), nil
 		}
 	}
@@ -174,13 +205,34 @@ func (m *machine) take(l *laneState, step schedule.Step) error {
 
 var errUnwritten = errors.New("it reads a chunk that nothing wrote")
 
-// read returns the step's source, reduced with partial if there is one.
-func (m *machine) read(r *rankState, step schedule.Step, partial value) (value, error) {
-	src := value{node: r.input, column: step.SrcChunk}
-	if step.SrcArea != schedule.In {
-		src = r.areas[step.SrcArea][step.SrcChunk]
-	} else if m.shape.Collective == schedule.AllGather {
-		src.column += r.id * m.shape.BlockChunks()
+// takeChunk does a step's local work on one of its chunks, of which v has been received.
+func (m *machine) takeChunk(r *rankState, step schedule.Step, i int, v value) (_ value, err error) {
+	var dst *value
+	if step.Action.Has(schedule.Write) {
+		if r.areas[step.DstArea] == nil {
+			return v, errors.New("it changes the input")
+		}
+		dst = &r.areas[step.DstArea][step.Dst.At(step.Repeat, i)]
+	}
+	if step.Action.Has(schedule.Accumulate) {
+		if v = *dst; v.node == nil {
+			return v, errUnwritten
+		}
+	}
+	if step.Action.Has(schedule.Read) {
+		v, err = m.read(r, step.SrcArea, step.Src.At(step.Repeat, i), v)
+	}
+	if dst != nil {
+		*dst = v
+	}
+	return v, err
+}
+
+// read returns a chunk, reduced with partial if there is one.
+func (m *machine) read(r *rankState, area schedule.Area, chunk int, partial value) (value, error) {
+	src := m.input(r, chunk)
+	if r.areas[area] != nil {
+		src = r.areas[area][chunk]
 	}
 	switch {
 	case src.node == nil:
@@ -189,10 +241,15 @@ func (m *machine) read(r *rankState, step schedule.Step, partial value) (value, 
 		return src, nil
 	case partial.column != src.column:
 		return value{}, fmt.Errorf("it reduces chunk %d with chunk %d", src.column, partial.column)
-	case step.SrcArea == schedule.In:
-		return value{node: &node{rank: r.id, left: partial, depth: partial.node.depth, inputs: m.inputsOf(src, partial)}, column: src.column}, nil
+	case area == schedule.In && !m.scaleFirst:
+		return value{node: m.fold(src, partial), column: src.column}, nil
 	}
 	return value{node: m.combine(src, partial), column: src.column}, nil
+}
+
+func (m *machine) fold(input, partial value) *node {
+	rank := (input.node.rank + input.rotation) % m.shape.Ranks
+	return &node{rank: rank, left: partial, depth: partial.node.depth, inputs: m.inputsOf(input, partial)}
 }
 
 func (m *machine) inputsOf(a, b value) int { return min(a.node.inputs+b.node.inputs, m.shape.Ranks+1) }
@@ -203,10 +260,15 @@ func (m *machine) combine(a, b value) *node {
 		return n
 	}
 	// Evaluating the deeper operand first keeps the stack logarithmic.
-	if b.node.depth > a.node.depth {
+	if b.node.depth > a.node.depth || a.node.inputs == 1 {
 		a, b = b, a
 	}
-	n := &node{left: a, right: b, depth: max(a.node.depth, b.node.depth+1), inputs: m.inputsOf(a, b)}
+	var n *node
+	if m.scaleFirst && b.node.inputs == 1 {
+		n = m.fold(b, a) // the same bits, with no pass of its own over the input
+	} else {
+		n = &node{left: a, right: b, depth: max(a.node.depth, b.node.depth+1), inputs: m.inputsOf(a, b)}
+	}
 	m.combined[[2]value{a, b}] = n
 	return n
 }

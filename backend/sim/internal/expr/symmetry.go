@@ -10,7 +10,7 @@ import (
 // by the rank's number, and chunks of a whole vector by as many blocks.
 func isSymmetric(s *schedule.Schedule) bool {
 	shape := s.Shape()
-	if shape.Collective.Rooted() || shape.Chunks%shape.Ranks != 0 {
+	if shape.Collective.Rooted() || shape.Placement == schedule.InPlace || shape.Chunks%shape.Ranks != 0 {
 		return false
 	}
 	for rank := 1; rank < shape.Ranks; rank++ {
@@ -27,7 +27,7 @@ func isSymmetric(s *schedule.Schedule) bool {
 
 func isRotated(shape *schedule.Shape, rank int, first, r schedule.Run) bool {
 	moved := func(part schedule.Action, from, to schedule.Index, by, modulus int) bool {
-		return !r.Action.Has(part) || int(from.Mod) == modulus &&
+		return !r.Action.Has(part) || by == 0 && from == to || int(from.Mod) == modulus &&
 			to == schedule.Index{Mod: from.Mod, Start: int32((int(from.Start) + by) % modulus), Stride: from.Stride, Gap: from.Gap}
 	}
 	return first.Action == r.Action && first.Times == r.Times && first.Count == r.Count &&

@@ -25,6 +25,7 @@ type Work struct {
 
 	call      *plan.Call
 	scratch   *Scratch
+	exchange  bool
 	uncached  bool
 	unitBytes int // of the vector, in a call with channels
 	slices    int // units for each receiver, in an exchange
@@ -32,8 +33,8 @@ type Work struct {
 
 // Prepare sets w to the work of a bound call.
 func (w *Work) Prepare(c *plan.Call, scratch *Scratch) {
-	*w = Work{call: c, scratch: scratch}
-	if len(c.Channels) == 0 {
+	*w = Work{call: c, scratch: scratch, exchange: c.IsExchange()}
+	if w.exchange {
 		w.prepareExchange()
 	} else {
 		w.prepareVector()
@@ -42,7 +43,7 @@ func (w *Work) Prepare(c *plan.Call, scratch *Scratch) {
 
 // Run does one unit.
 func (w *Work) Run(unit int) {
-	if len(w.call.Channels) == 0 {
+	if w.exchange {
 		w.runExchange(unit)
 	} else {
 		w.runVector(unit)

@@ -28,8 +28,8 @@ type Call struct {
 	Root       int
 	Ranks      []*Buffers
 
-	// The rest is set by [Layout.Bind]. A call without channels is an exchange of
-	// the messages that Message returns.
+	// The rest is set by [Layout.Bind]. An exchange, which moves the messages that
+	// Message returns, has a channel only if the user gave it a schedule.
 	Channels []Channel
 	Reducer  *kernel.Reducer // for data movement, one that copies
 	Divide   bool            // the sums need an integer Avg's division
@@ -38,7 +38,10 @@ type Call struct {
 // Algorithm is a schedule and, for the fused executor, its expressions.
 type Algorithm struct {
 	*schedule.Schedule
-	Program *expr.Program
+	Program *expr.Program // nil for an exchange, whose result no schedule changes
+	// WidestSpan is the most chunks in a step, and Custom whether the user chose the schedule.
+	WidestSpan int
+	Custom     bool
 }
 
 // Channel is one algorithm's share of each block. The ranks of its schedule are
@@ -55,6 +58,9 @@ func (c *Channel) Rank(position int) int { return int(c.ring.ranks[position+c.ro
 
 // Position returns a rank's position in a call without a root.
 func (c *Channel) Position(rank int) int { return int(c.ring.positions[rank]) }
+
+// IsExchange reports whether the call only moves whole messages between pairs of ranks.
+func (c *Call) IsExchange() bool { return Collective(c.Kind) == 0 }
 
 // Senders returns the range of ranks that have a message for a rank in an exchange.
 func (c *Call) Senders(to int) (first, end int) {

@@ -24,7 +24,13 @@ const (
 // The simulator has the first two; NCCL_ALGO may name any.
 var algorithmNames = []string{"Ring", "Tree", "CollNetDirect", "CollNetChain", "NVLS", "NVLSTree", "PAT"}
 
-var collectiveNames = []string{"AllReduce", "Reduce", "ReduceScatter", "Broadcast", "AllGather"}
+// collectiveNames are those that NCCL_ALGO may name.
+var collectiveNames = func() (names []string) {
+	for c := schedule.AllReduce; c <= schedule.AllGather; c++ {
+		names = append(names, c.String())
+	}
+	return names
+}()
 
 // ParseChoice reads NCCL_ALGO's syntax, as parseList in NCCL 2.30.7's graph/tuning.cc
 // does: entries split by ";", each "[collective:][^]name,name". It also ignores spaces.

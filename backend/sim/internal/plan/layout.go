@@ -16,6 +16,7 @@ import (
 // Layouts are not safe for concurrent use.
 type Planner struct {
 	Choice       Choice
+	Custom       Custom
 	Channels     int
 	Rings        [][]int
 	RanksPerNode int
@@ -34,7 +35,7 @@ type algorithmKey struct {
 	ranks   int
 }
 
-// variant is a ring's collective, or one of the two trees.
+// variant is a ring's collective, one of the two trees, or past those a user's collective.
 type variant uint8
 
 const (
@@ -58,16 +59,20 @@ func (p *Planner) algorithm(key algorithmKey) (*Algorithm, error) {
 	}
 	a := &Algorithm{Schedule: (*schedule.Schedule)(s)}
 	if err == nil && p.Derive {
-		a.Program, err = expr.Derive(a.Schedule)
+		a.Program, err = expr.Derive(a.Schedule, false)
 	}
 	if err != nil {
 		return nil, err
 	}
+	p.keep(key, a)
+	return a, nil
+}
+
+func (p *Planner) keep(key algorithmKey, a *Algorithm) {
 	if p.cachedRanks += key.ranks; p.cache == nil || p.cachedRanks > maxCachedRanks {
 		p.cache, p.cachedRanks = make(map[algorithmKey]*Algorithm), key.ranks
 	}
 	p.cache[key] = a
-	return a, nil
 }
 
 // Layout is a Planner's settings applied to one communicator.
@@ -78,6 +83,7 @@ type Layout struct {
 	rings      []*ring // by index in Planner.Rings, and last the one in rank order
 	algorithms [variants]*Algorithm
 	ends       []int
+	custom     [schedule.Barrier]resolved
 }
 
 // Layout returns the layout of a communicator that has the given bounds on its channels.
@@ -106,6 +112,12 @@ func Collective(kind backend.Kind) schedule.Collective {
 // Bind completes c, reusing its storage.
 func (l *Layout) Bind(c *Call) error {
 	c.Channels = c.Channels[:0]
+	if a, err := l.Custom(c.Kind); a != nil || err != nil {
+		if err == nil {
+			l.bindCustom(c, a)
+		}
+		return err
+	}
 	collective := Collective(c.Kind)
 	if collective == 0 {
 		return nil

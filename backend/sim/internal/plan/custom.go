@@ -1,0 +1,171 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/goccl/goccl/algo"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/expr"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// Custom is the user's schedules and algorithms. The zero value has none.
+type Custom struct {
+	byCollective [schedule.Barrier]struct {
+		schedules map[int]*algo.Schedule // by ranks; verified
+		algorithm algo.Algorithm
+	}
+}
+
+// AddSchedule verifies a schedule, and makes it serve its collective and number of ranks.
+func (c *Custom) AddSchedule(s *algo.Schedule) error {
+	if s == nil {
+		return errors.New("it is nil")
+	}
+	spec := s.Spec()
+	if err := checkCollective(spec.Collective); err != nil {
+		return err
+	}
+	own := &c.byCollective[spec.Collective]
+	if own.schedules[spec.Ranks] != nil {
+		return fmt.Errorf("it is the second for %v on %d ranks", spec.Collective, spec.Ranks)
+	}
+	if own.schedules == nil {
+		own.schedules = make(map[int]*algo.Schedule)
+	}
+	own.schedules[spec.Ranks] = s
+	return error(nil) // VERIFY
+}
+
+// AddAlgorithm makes an algorithm serve a collective, where no schedule does.
+func (c *Custom) AddAlgorithm(collective schedule.Collective, a algo.Algorithm) error {
+	if a == nil {
+		return errors.New("it is nil")
+	}
+	err := checkCollective(collective)
+	if err == nil {
+		c.byCollective[collective].algorithm = a
+	}
+	return err
+}
+
+func checkCollective(c schedule.Collective) error {
+	switch {
+	case c == schedule.Barrier:
+		return errors.New("the simulator runs no schedule for a Barrier, which moves no data")
+	case c < schedule.AllReduce || c > schedule.Barrier:
+		return fmt.Errorf("%v is no collective", c)
+	}
+	return nil
+}
+
+// Has reports whether the user gave anything for a collective.
+func (c *Custom) Has(collective schedule.Collective) bool {
+	own := &c.byCollective[collective]
+	return own.algorithm != nil || own.schedules != nil
+}
+
+// schedule returns the user's verified schedule for a call, or nil to take the built-in one.
+func (c *Custom) schedule(params algo.Params) (s *algo.Schedule, err error) {
+	own := &c.byCollective[params.Collective]
+	switch s = own.schedules[params.Ranks]; {
+	case s != nil, own.algorithm == nil && params.Ranks == 1:
+		return s, nil
+	case own.algorithm == nil:
+		return nil, fmt.Errorf("Options.Schedules has %v for %v ranks, not for %d, and Options.Algorithms has none to fall back on",
+			params.Collective, slices.Sorted(maps.Keys(own.schedules)), params.Ranks)
+	}
+	if s, err = build(own.algorithm, params); errors.Is(err, errors.ErrUnsupported) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, fmt.Errorf("Options.Algorithms[%v] on %d ranks: %w", params.Collective, params.Ranks, err)
+	}
+	return s, nil
+}
+
+func build(algorithm algo.Algorithm, params algo.Params) (s *algo.Schedule, err error) {
+	defer func() { // the engine's mutex is held, so every rank would hang
+		if value := recover(); value != nil {
+			s, err = nil, fmt.Errorf("it panicked: %v", value)
+		}
+	}()
+	if s, err = algorithm(params); err != nil {
+		return nil, err
+	}
+	if s == nil {
+		return nil, errors.New("it returned no schedule and no error")
+	}
+	if spec := s.Spec(); spec.Collective != params.Collective || spec.Ranks != params.Ranks {
+		return nil, fmt.Errorf("it returned %v on %d ranks", spec.Collective, spec.Ranks)
+	}
+	return s, error(nil) // VERIFY
+}
+
+func (p *Planner) custom(collective schedule.Collective, ranks int) (*Algorithm, error) {
+	key := algorithmKey{variants + variant(collective), ranks}
+	if a := p.cache[key]; a != nil {
+		return a, nil
+	}
+	s, err := p.Custom.schedule(algo.Params{Collective: collective, Ranks: ranks, RanksPerNode: p.RanksPerNode})
+	if s == nil || err != nil {
+		return nil, err
+	}
+	a := &Algorithm{Schedule: (*schedule.Schedule)(s), Custom: true}
+	for rank := range ranks {
+		for _, lane := range a.Lanes(rank) {
+			for i := range lane.Runs {
+				a.WidestSpan = max(a.WidestSpan, int(lane.Runs[i].Count))
+			}
+		}
+	}
+	if p.Derive && collective <= schedule.AllGather {
+		if a.Program, err = expr.Derive(a.Schedule, true); err != nil {
+			return nil, fmt.Errorf("%w; Options.Stepped can run it", err)
+		}
+	}
+	p.keep(key, a)
+	return a, nil
+}
+
+// resolved is what a layout has found out about the user's choice for a collective.
+type resolved struct {
+	algorithm *Algorithm
+	err       error
+	known     bool
+}
+
+// Custom returns the user's algorithm for a kind of call, or nil, or why the call cannot run.
+func (l *Layout) Custom(kind backend.Kind) (*Algorithm, error) {
+	collective := Collective(kind)
+	switch kind {
+	case backend.AllToAll:
+		collective = schedule.AllToAll
+	case backend.Gather:
+		collective = schedule.Gather
+	case backend.Scatter:
+		collective = schedule.Scatter
+	}
+	r := &l.custom[collective]
+	if !r.known {
+		if r.known = true; l.planner.Custom.Has(collective) {
+			r.algorithm, r.err = l.planner.custom(collective, l.ranks)
+		}
+	}
+	return r.algorithm, r.err
+}
+
+// bindCustom runs a on one channel, in rank order, turned so that its root is the call's.
+// Inputs are scaled before they are added, or ranks that swap two would round differently.
+func (l *Layout) bindCustom(c *Call, a *Algorithm) {
+	channel := Channel{Algorithm: a, To: c.BlockBytes, ring: l.ring(0, true)}
+	if shape := a.Shape(); shape.Collective.Rooted() {
+		channel.rotation = (c.Root - shape.Root + l.ranks) % l.ranks
+	}
+	c.Channels = append(c.Channels, channel)
+	c.BindArithmetic(false)
+}

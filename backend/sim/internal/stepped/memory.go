@@ -1,0 +1,113 @@
+package stepped
+
+import (
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/goccl/goccl/internal/kernel"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// place is a chunk of a worker's memory.
+type place struct {
+	area  schedule.Area
+	chunk int
+}
+
+// spillKey names a slice of an output chunk that the end of the share cuts short.
+// It may hold a longer chunk's partial result, which is then kept aside.
+type spillKey struct{ chunk, offset int }
+
+func overlap(a, b []byte) bool {
+	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))
+	return x < y+uintptr(len(b)) && y < x+uintptr(len(a))
+}
+
+// walkInPlace runs a schedule that has one buffer for input and output, and so one
+// channel. That buffer is the worker's Out, and starts with the scaled input.
+func (w *worker) walkInPlace() error {
+	shape, own := w.channel.Shape(), w.call.Ranks[w.rank]
+	size := shape.Chunks / shape.BlockChunks() * w.call.BlockBytes
+	whole := own.Recv
+	if len(whole) < size {
+		whole = make([]byte, size)
+	}
+	part := func(like []byte) []byte {
+		if len(like) == size {
+			return whole
+		}
+		return whole[w.rank*len(like):][:len(like)]
+	}
+	if shape.Has(w.position, schedule.In) {
+		w.call.Reducer.Fold(part(own.Send), nil, []kernel.Input{{Data: own.Send, Scalar: own.Scalar}})
+	}
+	w.areas[schedule.Out] = whole
+	var lanes errgroup.Group
+	for lane := range w.done {
+		lanes.Go(func() error {
+			err := w.walk(lane)
+			if err != nil {
+				w.lanes.Go(func() error { return err }) // stops the other lanes
+			}
+			return err
+		})
+	}
+	if err := lanes.Wait(); err != nil {
+		return err
+	}
+	if len(own.Recv) < size {
+		copy(own.Recv, part(own.Recv))
+	}
+	return nil
+}
+
+func (w *worker) place(area schedule.Area, chunk int) place {
+	if shape := w.channel.Shape(); shape.Placement == schedule.InPlace && area != schedule.Scratch {
+		return place{schedule.Out, shape.Origin(w.position, area, true) + chunk}
+	}
+	return place{area, chunk}
+}
+
+func (w *worker) load(p place, s slice) []byte {
+	view := w.view(p, s)
+	if p.area == schedule.Out && len(view) < s.size {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if value := w.spilled[spillKey{p.chunk, s.offset}]; value != nil {
+			return value
+		}
+	}
+	return view
+}
+
+func (w *worker) store(p place, s slice, value []byte) {
+	view := w.view(p, s)
+	if copy(view, value); len(view) == s.size {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	key := spillKey{p.chunk, s.offset}
+	if delete(w.spilled, key); len(value) > len(view) {
+		if w.spilled == nil {
+			w.spilled = make(map[spillKey][]byte)
+		}
+		w.spilled[key] = slices.Clone(value)
+	}
+}
+
+// view returns a slice of a chunk, which is short or empty at the end of a share.
+func (w *worker) view(p place, s slice) []byte {
+	area, chunks := w.areas[p.area], w.channel.Shape().BlockChunks()
+	if p.area == schedule.Scratch {
+		return area[p.chunk*w.scratchStride+s.loop.From/chunks+s.offset:][:s.size]
+	}
+	start := w.channel.From
+	if len(area) > w.call.BlockBytes {
+		start += w.channel.Rank(p.chunk/chunks) * w.call.BlockBytes
+	}
+	from := s.loop.From + p.chunk%chunks*s.loop.ChunkBytes + s.offset
+	return area[start+min(from, s.loop.To) : start+min(from+s.size, s.loop.To)]
+}
