@@ -1,0 +1,171 @@
+package tcp
+
+import (
+	"net"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Conn is the connection between two processes. Its methods are safe for concurrent use.
+type Conn struct {
+	socket     net.Conn
+	peer       introduction
+	silence    time.Duration
+	sessionKey [32]byte
+	handler    Handler
+	writer     writer
+
+	reads   atomic.Uint64 // starts and ends of reads: odd while one waits for the peer
+	done    chan struct{} // closed when err is set
+	stopped chan struct{} // closed when the socket has been read for the last time
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	err       error
+	queued    []byte // whole frames that wait for the writer
+	links     map[Key]*Link
+	forgotten map[uint64]bool
+	vacated   sync.Cond // the reader has left a posted buffer
+}
+
+// newConn returns a connection that neither reads nor writes before start.
+func newConn(socket net.Conn, cfg *Config, peer introduction, sessionKey [32]byte) *Conn {
+	c := &Conn{
+		socket: socket, peer: peer, silence: cfg.Silence, sessionKey: sessionKey,
+		done: make(chan struct{}), stopped: make(chan struct{}),
+		links: make(map[Key]*Link), forgotten: make(map[uint64]bool),
+	}
+	c.vacated.L = &c.mu
+	c.writer.init(socket)
+	c.running.Add(3)
+	return c
+}
+
+// accept asks the owner whether it wants the connection.
+func (c *Conn) accept(cfg *Config) (err error) {
+	if cfg.Accept != nil {
+		c.handler, err = cfg.Accept(c)
+	}
+	if err != nil {
+		c.handler = nil
+		c.end(err)
+		c.running.Add(-3)
+	}
+	return err
+}
+
+// start sends first ahead of any frame. It calls ended before the handler's End.
+func (c *Conn) start(first []byte, ended func()) {
+	_ = c.socket.SetDeadline(time.Time{})
+	c.writer.backlog = first
+	c.tryWrite()
+	for _, loop := range []func(){c.writeLoop, c.keepAlive, func() { c.readLoop(ended) }} {
+		go func() {
+			defer c.running.Done()
+			loop()
+		}()
+	}
+}
+
+// Hello returns the peer's [Config.Hello].
+func (c *Conn) Hello() []byte { return c.peer.hello }
+
+// Peer returns the address of the peer's [Endpoint], which is zero if it used [Dial].
+func (c *Conn) Peer() netip.AddrPort { return c.peer.listening }
+
+// LocalAddr returns this end's address, which the peer is known to reach.
+func (c *Conn) LocalAddr() netip.Addr { return addrPort(c.socket.LocalAddr()).Addr() }
+
+// SessionKey returns a secret that only the two ends of this connection share.
+func (c *Conn) SessionKey() [32]byte { return c.sessionKey }
+
+// Done is closed when the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.done }
+
+// Err returns nil, or why the connection ended: a [*GoodbyeError], or an error that
+// wraps [ErrClosed], [ErrLost], [ErrSilent] or [ErrProtocol].
+func (c *Conn) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.err
+}
+
+// Tell sends a copy of a control message to the peer's [Handler]. It never waits, so it
+// may be called under a lock. The message arrives after all that was told, or sent on a
+// link, before it.
+func (c *Conn) Tell(message []byte) error {
+	err := c.Queue(message)
+	c.Flush()
+	return err
+}
+
+// Queue is Tell without the system call: the message leaves with the next Flush, Tell or Send.
+func (c *Conn) Queue(message []byte) error {
+	if err := checkLength(message); err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue(header{kind: frameControl, size: len(message)}, message)
+	return c.err
+}
+
+// Leave says goodbye, after all that was sent before, and ends the connection. It does not wait.
+func (c *Conn) Leave(reason string) { c.leave(reason, ErrClosed) }
+
+func (c *Conn) leave(reason string, err error) {
+	text := encodeReason(reason)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.queue(header{kind: frameGoodbye, size: len(text)}, text)
+	c.endLocked(err)
+}
+
+// Close is Leave with no reason, and returns when the connection has no goroutine left.
+// That takes a round trip, or a second if the peer is frozen.
+func (c *Conn) Close() error {
+	c.Leave("")
+	c.running.Wait()
+	return nil
+}
+
+// Drop ends the connection at once and with no goodbye, as the death of the process would.
+func (c *Conn) Drop() { c.fail(ErrClosed) }
+
+func (c *Conn) fail(err error) {
+	c.end(err)
+	_ = c.socket.Close()
+}
+
+func (c *Conn) end(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.endLocked(err)
+}
+
+func (c *Conn) endLocked(err error) {
+	if c.err != nil {
+		return
+	}
+	c.err = err
+	close(c.done)
+	for _, l := range c.links {
+		l.wake()
+	}
+}
+
+func addrPort(a net.Addr) netip.AddrPort {
+	address, _ := a.(*net.TCPAddr)
+	ap := address.AddrPort()
+	return netip.AddrPortFrom(ap.Addr().Unmap(), ap.Port())
+}
+
+// signal leaves a token in a channel of capacity one.
+func signal(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,73 @@
+package tcp
+
+import (
+	"fmt"
+	"math"
+	"time"
+)
+
+const (
+	// beats is the pings that a peer sends within the limit on silence.
+	beats = 8
+	// linger is how long an ended connection waits for the peer to take the goodbye.
+	linger = time.Second
+)
+
+// keepAlive pings the peer and ends the connection when it falls silent. It counts
+// beats for which this process was awake and listening, not time, so that a process
+// that was itself stopped, starved or busy in a handler does not blame the peer.
+func (c *Conn) keepAlive() {
+	beat := time.Duration(math.MaxInt64)
+	for _, limit := range []time.Duration{c.silence, c.peer.silence} {
+		if limit > 0 {
+			beat = min(beat, max(limit, leastSilence)/beats)
+		}
+	}
+	timer := time.NewTimer(beat)
+	defer timer.Stop()
+	watch := silenceWatch{limit: c.silence, beat: beat}
+	for {
+		asleep := time.Now()
+		select {
+		case <-timer.C:
+		case <-c.done:
+			timer.Reset(linger)
+			select {
+			case <-timer.C:
+				_ = c.socket.Close()
+			case <-c.stopped:
+			}
+			return
+		}
+		if watch.expired(c.reads.Load(), time.Since(asleep)) {
+			c.fail(fmt.Errorf("%w: nothing came from it for %v", ErrSilent, c.silence))
+			return
+		}
+		c.mu.Lock()
+		if len(c.queued) == 0 {
+			c.queue(header{kind: framePing}, nil)
+		}
+		c.mu.Unlock()
+		c.Flush()
+		timer.Reset(beat)
+	}
+}
+
+// silenceWatch adds up the beats in which nothing was heard.
+type silenceWatch struct {
+	limit, beat time.Duration
+	reads       uint64
+	silent      time.Duration
+}
+
+// expired takes [Conn.reads] after a beat that really lasted for slept.
+func (w *silenceWatch) expired(reads uint64, slept time.Duration) bool {
+	waiting := reads == w.reads && reads%2 == 1
+	overslept := slept-w.beat > w.limit/2 // the peer may have been stopped too, and needs time
+	if w.reads = reads; !waiting || overslept || w.limit < 0 {
+		w.silent = 0
+		return false
+	}
+	w.silent += w.beat
+	return w.silent >= w.limit
+}
