@@ -5,210 +5,231 @@
 package kernel
 
 //go:noescape
-func sumBits8(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumBits8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodBits8(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodBits8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitBits8(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitBits8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumBits32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumBits32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodBits32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodBits32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitBits32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitBits32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumBits64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumBits64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodBits64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodBits64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitBits64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitBits64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestInt8(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestInt8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastInt8(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastInt8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestInt32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func quotientInt8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastInt32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestInt32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestInt64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastInt32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastInt64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func quotientInt32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestUint8(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestInt64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastUint8(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastInt64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestUint32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func quotientInt64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastUint32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestUint8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestUint64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastUint8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastUint64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func quotientUint8(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestUint32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastUint32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func quotientUint32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func fusedFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestUint64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastUint64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func quotientUint64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumBFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodBFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitBFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func fusedBFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func fusedFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestBFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastBFloat16(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumFloat32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumBFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodFloat32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodBFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitFloat32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitBFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func fusedFloat32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func fusedBFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestFloat32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestBFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastFloat32(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastBFloat16(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumFloat64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumFloat32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodFloat64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodFloat32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitFloat64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitFloat32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func fusedFloat64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func fusedFloat32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestFloat64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestFloat32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastFloat64(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastFloat32(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumE4M3(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumFloat64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodE4M3(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodFloat64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitE4M3(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitFloat64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestE4M3(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func fusedFloat64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastE4M3(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestFloat64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumE5M2(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastFloat64(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodE5M2(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumE4M3(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitE5M2(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodE4M3(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestE5M2(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitE4M3(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastE5M2(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestE4M3(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumE4M3FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastE4M3(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodE4M3FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumE5M2(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitE4M3FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodE5M2(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestE4M3FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitE5M2(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastE4M3FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestE5M2(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func sumE5M2FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func leastE5M2(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func prodE5M2FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func sumE4M3FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func splitE5M2FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func prodE4M3FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func greatestE5M2FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func splitE4M3FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
 //go:noescape
-func leastE5M2FNUZ(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func greatestE4M3FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
-// foldVector runs a kernel, numbered from 1, over size bytes. It starts from first,
-// scaled unless factor is nil, and takes in the count Inputs at rest.
+//go:noescape
+func leastE4M3FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
+
+//go:noescape
+func sumE5M2FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
+
+//go:noescape
+func prodE5M2FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
+
+//go:noescape
+func splitE5M2FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
+
+//go:noescape
+func greatestE5M2FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
+
+//go:noescape
+func leastE5M2FNUZ(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
+
+// foldVector runs a kernel, numbered from 1, over size bytes from an offset on. It starts from
+// first, scaled unless factor is nil, takes in the count Inputs at rest, and stores to one
+// or more outputs. If uncached, each of those must have a cache line start at the offset.
 //
 //go:noescape
-func foldVector(kernel int, dst *byte, first *byte, size int, factor *uint64, rest *byte, count int)
+func foldVector(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count int, offset int, size int, uncached bool)
 
-// streamLines copies one or more 64-byte lines to an aligned dst, past the caches, and fences.
+// streamLines copies one or more 64-byte lines to an aligned dst, past the caches.
 //
 //go:noescape
 func streamLines(dst *byte, src *byte, lines int)
+
+func storeFence()
 
 // featureBits returns ECX of CPUID leaf 1.
 func featureBits() uint32

@@ -20,7 +20,7 @@ func implementations() []implementation {
 	all := []implementation{{"portable", new(reducerTable)}}
 	all[0].fill(false)
 	if hasVectors {
-		all = append(all, implementation{"avx2", new(reducerTable)})
+		all = append(all, implementation{vectorName, new(reducerTable)})
 		all[1].fill(true)
 	}
 	return all

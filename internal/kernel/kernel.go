@@ -16,6 +16,9 @@ import "github.com/goccl/goccl/coll/dtype"
 // MaxInputs is the most inputs that one Fold takes.
 const MaxInputs = 8
 
+// MaxOutputs is the most outputs that one FoldTo takes.
+const MaxOutputs = 8
+
 // Input is one rank's own contribution to a reduction.
 type Input struct {
 	Data   []byte
@@ -30,8 +33,9 @@ const (
 	prod
 	greatest
 	least
-	split // PreMulSum that rounds each product
-	fused // PreMulSum that does not
+	split    // PreMulSum that rounds each product
+	fused    // PreMulSum that does not
+	quotient // no hop: the division that ends an integer Avg
 	formCount
 )
 
@@ -44,10 +48,11 @@ type Reducer struct {
 	vector   uint8    // the number of the assembly kernel, or 0 for portable Go
 	size     int      // of one element
 	unscaled *Reducer // the one that combines partial results
+	divider  uint8    // as vector, for Divide
 }
 
 // reducerTable holds every Reducer of one implementation.
-type reducerTable [typeCount][formCount]Reducer
+type reducerTable [typeCount][quotient]Reducer
 
 var reducers reducerTable
 
@@ -55,14 +60,14 @@ func init() { reducers.fill(hasVectors) }
 
 func (table *reducerTable) fill(vectors bool) {
 	for t := dtype.Int8; t < typeCount; t++ {
-		for f := range formCount {
+		for f := range quotient {
 			r := &table[t][f]
 			*r = Reducer{typ: t, form: f, size: t.Size(), unscaled: r}
 			if r.scales() {
 				r.unscaled = &table[t][sum]
 			}
 			if vectors {
-				r.vector = vectorKernels[t][f]
+				r.vector, r.divider = vectorKernels[t][f], vectorKernels[t][quotient]
 			}
 		}
 		if !t.IsFloat() || t.Size() == 1 {
@@ -95,7 +100,14 @@ const shortOperand = "kernel: an operand is shorter than the destination"
 // A nil partial starts the reduction with the first input, which is scaled under
 // PreMulSum and otherwise taken byte for byte.
 func (r *Reducer) Fold(dst, partial []byte, inputs []Input) {
-	size := len(dst) &^ (r.size - 1)
+	r.FoldTo([][]byte{dst}, partial, inputs, false)
+}
+
+// FoldTo is Fold with 1 to MaxOutputs destinations, of which the first sets the length.
+// It stores each result as it gets it, so that reading, arithmetic and writing overlap.
+// If uncached, it stores as [CopyUncached] does, and [Fence] must follow.
+func (r *Reducer) FoldTo(outs [][]byte, partial []byte, inputs []Input, uncached bool) {
+	size := len(outs[0]) &^ (r.size - 1)
 	var factor *uint64 // of the partial, if that is an input
 	if partial == nil {
 		if r.scales() {
@@ -103,45 +115,52 @@ func (r *Reducer) Fold(dst, partial []byte, inputs []Input) {
 		}
 		partial, inputs = inputs[0].Data, inputs[1:]
 	}
-	if len(partial) < size {
-		panic(shortOperand)
-	}
+	shortest := len(partial)
 	for i := range inputs {
-		if len(inputs[i].Data) < size {
-			panic(shortOperand)
-		}
+		shortest = min(shortest, len(inputs[i].Data))
+	}
+	for _, out := range outs[1:] {
+		shortest = min(shortest, len(out))
 	}
 	switch {
+	case shortest < size:
+		panic(shortOperand)
 	case len(inputs) == 0 && factor == nil:
-		copy(dst[:size], partial)
-	case r.vector != 0:
-		r.foldAssembly(dst, partial, size, factor, inputs)
+		copyToAll(outs, partial[:size], uncached)
+	case r.vector == 0:
+		r.foldPortable(outs, partial[:size], factor, inputs)
+	case uncached && size >= minUncached:
+		r.foldUncached(outs, partial[:size], factor, inputs)
 	default:
-		r.foldPortable(dst[:size], partial, factor, inputs)
+		runVector(r.vector, outs, partial, factor, inputs, 0, size, false)
 	}
 }
 
 // Combine stores in dst one hop of two partial results, neither of which is scaled.
-func (r *Reducer) Combine(dst, a, b []byte) {
-	r.unscaled.Fold(dst, nil, []Input{{Data: a}, {Data: b}})
+func (r *Reducer) Combine(dst, a, b []byte) { r.CombineTo([][]byte{dst}, a, b, false) }
+
+// CombineTo is to Combine what FoldTo is to Fold.
+func (r *Reducer) CombineTo(outs [][]byte, a, b []byte, uncached bool) {
+	r.unscaled.FoldTo(outs, nil, []Input{{Data: a}, {Data: b}}, uncached)
 }
 
 // Divide finishes an integer Avg in place.
 func (r *Reducer) Divide(sums []byte, ranks int) {
-	if ranks >= 2 {
-		divide(r.typ, sums, ranks)
+	if ranks < 2 {
+		return
+	}
+	by := newDivisor(uint64(ranks), r.size)
+	if r.divider == 0 {
+		by.divide(r.typ, sums)
+	} else {
+		runVector(r.divider, [][]byte{sums}, sums, &by.multiplier, nil, 0, len(sums)&^(r.size-1), false)
 	}
 }
-
-// CopyUncached is copy for a destination that will not be read soon: where the
-// CPU can, it stores past the caches. The bytes are visible to other goroutines
-// as after copy. The slices must not overlap.
-func CopyUncached(dst, src []byte) { copyUncached(dst, src) }
 
 // Name says which kernels this process uses, such as "avx2" or "portable".
 func Name() string {
 	if hasVectors {
-		return "avx2"
+		return vectorName
 	}
 	return "portable"
 }

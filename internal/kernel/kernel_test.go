@@ -27,11 +27,12 @@ func sweep(t dtype.Type) []int {
 
 const guardByte = 0xA5
 
-// guarded returns a copy of data at an offset from alignment, and a function
+// guarded returns a copy of data at an offset from a cache line, and a function
 // that reports whether the bytes on both sides of it are unchanged.
 func guarded(data []byte, offset int) (placed []byte, intact func() bool) {
 	const margin = 64
-	whole := bytes.Repeat([]byte{guardByte}, 2*margin+offset+len(data))
+	whole := bytes.Repeat([]byte{guardByte}, 3*margin+offset+len(data))
+	whole = whole[toLine(whole):]
 	before, after := whole[:margin+offset], whole[margin+offset+len(data):]
 	placed = whole[len(before):][:len(data)]
 	copy(placed, data)
@@ -106,35 +107,40 @@ func TestCombineNeverScales(t *testing.T) {
 	})
 }
 
-func TestDivide(t *testing.T) {
-	for _, typ := range slices.DeleteFunc(dtype.Types(), dtype.Type.IsFloat) {
-		random := newSource(typ)
-		for _, ranks := range []int{0, 1, 2, 3, 7, 8, 127, 128, 255, 256, 16384, math.MaxInt32, math.MaxInt} {
-			const n = blockSize + 3
-			sums := elements(typ, n, random.element)
-			want := elements(typ, n, func(i int) uint64 { return typ.Divide(typ.Load(sums, i), ranks) })
-			for offset := range 2 {
-				got, intact := guarded(sums, offset)
-				For(typ, dtype.Sum, false).Divide(got, ranks)
-				require.Equal(t, -1, firstDifference(typ, got, want), "%v by %d", typ, ranks)
-				require.True(t, intact())
-			}
+// nearMultiples returns sums of both signs beside a multiple of ranks, where a quotient
+// changes, and most often beside the last one, where a reciprocal is least exact.
+func nearMultiples(random source, ranks int) func(int) uint64 {
+	return func(i int) uint64 {
+		if random.typ.Size() == 1 {
+			return uint64(i)
 		}
+		sum := uint64(math.MaxUint64) >> (64 - 8*random.typ.Size() + random.IntN(2))
+		if random.IntN(2) == 0 {
+			sum &= random.element(i)
+		}
+		sum += random.Uint64N(3) - 1 - sum%uint64(max(ranks, 1))
+		return sum * uint64(1-2*random.IntN(2))
 	}
 }
 
-func TestCopyUncached(t *testing.T) {
-	data := elements(dtype.Uint8, 5000, newSource(dtype.Uint8).element)
-	for _, size := range []int{0, 1, 63, 64, 255, 256, 257, 319, 320, 321, 4096, 4999} {
-		for offset := range 65 {
-			dst, intact := guarded(make([]byte, size), offset)
-			src := data[offset%2:]
-			CopyUncached(dst, src)
-			require.True(t, bytes.Equal(src[:size], dst) && intact(), "%d bytes at offset %d", size, offset)
-
-			roomy, _ := guarded(make([]byte, size+100), offset)
-			CopyUncached(roomy, src[:size])
-			require.True(t, bytes.Equal(slices.Concat(src[:size], make([]byte, 100)), roomy), "a source of %d bytes", size)
+func TestDivide(t *testing.T) {
+	divisors := []int{0, 1, 1000, 16383, 16384, 16385, math.MaxInt32, math.MaxInt>>31 | 1, math.MaxInt>>31 + 1, math.MaxInt}
+	for ranks := 2; ranks <= 257; ranks++ {
+		divisors = append(divisors, ranks)
+	}
+	impls := implementations()
+	for _, typ := range slices.DeleteFunc(dtype.Types(), dtype.Type.IsFloat) {
+		random := newSource(typ)
+		for _, ranks := range divisors {
+			n := 256 + ranks%67
+			sums := slices.Concat(elements(typ, n, nearMultiples(random, ranks)), elements(typ, len(random.hard), func(i int) uint64 { return random.hard[i] }))
+			want := elements(typ, len(sums)/typ.Size(), func(i int) uint64 { return typ.Divide(typ.Load(sums, i), ranks) })
+			for _, impl := range impls {
+				got, intact := guarded(sums, random.IntN(2))
+				impl.find(typ, dtype.Sum, false).Divide(got, ranks)
+				require.Equal(t, -1, firstDifference(typ, got, want), "%s %v by %d", impl.name, typ, ranks)
+				require.True(t, intact())
+			}
 		}
 	}
 }
@@ -149,6 +155,7 @@ func TestShortOperandsPanic(t *testing.T) {
 			"lone input":  func() { r.Fold(full, nil, []Input{{Data: short}}) },
 			"first input": func() { r.Fold(full, nil, []Input{{Data: short}, {Data: full}}) },
 			"last input":  func() { r.Fold(full, full, []Input{{Data: full}, {Data: short}}) },
+			"output":      func() { r.FoldTo([][]byte{full, short}, full, []Input{{Data: full}}, false) },
 			"Combine's a": func() { r.Combine(full, nil, full) },
 			"Combine's b": func() { r.Combine(full, full, short) },
 		} {

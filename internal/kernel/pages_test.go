@@ -37,6 +37,10 @@ func TestNoAccessOutsideTheBuffers(t *testing.T) {
 			require.NotPanics(t, func() {
 				for _, size := range sweep(r.typ) {
 					atBothEnds(size, func(dst, src []byte) { r.on(impl).Fold(dst, nil, []Input{{Data: src}, {Data: src}}) })
+					atBothEnds(size, func(dst, src []byte) { r.on(impl).FoldTo([][]byte{dst, src}, src, []Input{{Data: src}}, true) })
+					if !r.typ.IsFloat() {
+						atBothEnds(size, func(dst, _ []byte) { r.on(impl).Divide(dst, 3) })
+					}
 				}
 			}, "%s %v", impl.name, r)
 		}

@@ -36,7 +36,8 @@ func aligned(b []byte, size int, spare *block) []byte {
 	return spare.bytes(len(b))
 }
 
-func (r *Reducer) foldPortable(dst, first []byte, factor *uint64, rest []Input) {
+func (r *Reducer) foldPortable(outs [][]byte, first []byte, factor *uint64, rest []Input) {
+	dst := outs[0][:len(first)]
 	var running, spare block
 	for from := 0; from < len(dst); from += blockSize {
 		to := min(from+blockSize, len(dst))
@@ -59,6 +60,7 @@ func (r *Reducer) foldPortable(dst, first []byte, factor *uint64, rest []Input) 
 			copy(dst[from:to], acc)
 		}
 	}
+	copyToAll(outs[1:], dst, false)
 }
 
 // take stores in out the hop that takes the input x into acc. It may overwrite spare.

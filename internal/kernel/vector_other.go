@@ -2,12 +2,13 @@
 
 package kernel
 
-const hasVectors = false
+const (
+	hasVectors = false
+	vectorName = ""
+)
 
 var vectorKernels [typeCount][formCount]uint8
 
-func (*Reducer) foldAssembly(_, _ []byte, _ int, _ *uint64, _ []Input) {
+func runVector(_ uint8, _ [][]byte, _ []byte, _ *uint64, _ []Input, _, _ int, _ bool) {
 	panic("kernel: this build has no assembly")
 }
-
-func copyUncached(dst, src []byte) { copy(dst, src) }

@@ -44,8 +44,15 @@ type half struct {
 
 func (h half) kernels() []arithmetic {
 	multiply := func(x, y vec) { h.round(x, val(VMULPS, x, y)) }
-	return append(ring(h.codec, func(x, y vec) { h.round(x, val(VADDPS, x, y)) }, multiply), arithmetic{
-		codec: h.codec, form: "fused", scale: multiply, hop: h.mulAdd, fraction: h.fraction,
+	kernels := ring(h.codec, func(x, y vec) { h.round(x, val(VADDPS, x, y)) }, multiply)
+	for i := range kernels {
+		kernels[i].abreast = 4
+		if kernels[i].scale != nil {
+			kernels[i].abreast = 2
+		}
+	}
+	return append(kernels, arithmetic{
+		codec: h.codec, form: "fused", scale: multiply, hop: h.mulAdd, fraction: h.fraction, abreast: 2,
 		// Such a product has no more bits than an element, so this is like a sum.
 		powerOfTwo: func(acc, x, factor vec) {
 			set(acc, VFMADD231PS, x, factor)
@@ -67,22 +74,33 @@ func (h half) mulAdd(acc, x, factor vec) {
 	h.roundInexact(acc, result, val(VADDPS, val(VADDPS, x, acc), residue))
 }
 
+// widenHalves converts 16 float16 values.
+func widenHalves(raw Op) []vec {
+	if at, ok := raw.(Mem); ok {
+		return []vec{val(VCVTPH2PS, at), val(VCVTPH2PS, at.Offset(16))}
+	}
+	return []vec{val(VCVTPH2PS, raw.(vec).AsX()), val(VCVTPH2PS, val128(VEXTRACTI128, raw, U8(1)))}
+}
+
 func float16() half {
 	round := func(dst, x vec) { set(dst, VCVTPH2PS, val128(VCVTPS2PH, x, nearestEven)) }
 	return half{
 		codec: codec{
-			lanes: lanes16, width: 16, unroll: 8,
-			widen:  func(raw Op) []vec { return []vec{val(VCVTPH2PS, raw)} },
-			narrow: func(acc []vec) vec { return val128(VCVTPS2PH, single.canonical(acc[0]), nearestEven) },
+			lanes: lanes16, unroll: 4, widen: widenHalves,
+			narrow: func(acc []vec) vec {
+				low := YMM()
+				set(low.AsX(), VCVTPS2PH, single.canonical(acc[0]), nearestEven)
+				return val(VINSERTI128, low, val128(VCVTPS2PH, single.canonical(acc[1]), nearestEven), U8(1))
+			},
 			factor: func(scalar Mem) vec { return val(VCVTPH2PS, val128(VPBROADCASTW, scalar)) },
 		},
 		fraction: 0x3FF,
 		round:    round,
-		// Rounds to odd first: truncates, and sets the last bit if anything was lost.
+		// Rounds to odd first: an even x moves one place toward the true value. Where x
+		// is infinite, lost is the CPU's own NaN, whose sign moves x to a number that overflows.
 		roundInexact: func(dst, x, lost vec) {
-			inexact := val(VPSRLD, val(VCMPPS, lost, lanes32.splat(0), orderedNotEqual), U8(31))
-			overshot := val(VPAND, val(VPSRLD, val(VPXOR, lost, x), U8(31)), inexact)
-			round(dst, val(VPOR, val(VPSUBD, x, overshot), inexact))
+			set(lost, VFMADD213PS, x, lanes32.splat(0))
+			round(dst, val(VPADDD, x, val(VPSIGND, val(VPANDN, x, lanes32.splat(1)), lost)))
 		},
 	}
 }
@@ -94,9 +112,9 @@ func bfloat16() half {
 	}
 	return half{
 		codec: codec{
-			lanes: lanes16, width: 32, unroll: 4,
+			lanes: lanes16, unroll: 4,
 			widen: func(raw Op) []vec {
-				x := inRegister(raw, YMM)
+				x := inRegister(raw)
 				return []vec{val(VPSLLD, x, U8(16)), val(VPAND, x, lanes32.splat(0xFFFF0000))}
 			},
 			narrow: func(acc []vec) vec {

@@ -2,28 +2,32 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	. "github.com/mmcloughlin/avo/build"   //nolint:revive // avo is written this way
 	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is written this way
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The layout of kernel.Input. Package kernel asserts it.
+// The layouts of kernel.Input and of a slice. Package kernel asserts them.
 const (
 	inputSize    = 32
 	scalarOffset = 24
+	sliceSize    = 24
 )
 
-// prefetchDistance is how far ahead of the main loop each operand is requested.
-const prefetchDistance = 512
+const (
+	vectorSize = 32
+	// prefetchDistance is how far ahead of the main loop each operand is requested.
+	prefetchDistance = 512
+)
 
 // foldSignature is shared by foldVector and every kernel that it jumps to.
-const foldSignature = "func(kernel int, dst, first *byte, size int, factor *uint64, rest *byte, count int)"
+const foldSignature = "func(kernel int, outs *[]byte, outCount int, first *byte, factor *uint64, rest *byte, count, offset, size int, uncached bool)"
 
 // A codec moves elements between memory and the form in which they are accumulated.
 type codec struct {
 	lanes  lanes
-	width  int                // bytes of elements in one vector: 16 or 32
 	unroll int                // vectors in one turn of the main loop
 	setup  func()             // optional: loads constants that stay in registers
 	widen  func(raw Op) []vec // may overwrite raw
@@ -37,9 +41,12 @@ type hop func(acc, x, factor vec)
 // arithmetic describes one kernel.
 type arithmetic struct {
 	codec
-	form  string // a constant of package kernel
-	hop   hop
+	form  string              // a constant of package kernel
+	hop   hop                 // nil in the form that takes no further inputs
 	scale func(x, factor vec) // set in the forms that scale their inputs
+
+	// How many hops are interleaved, if more than one. The registers are the limit.
+	abreast int
 
 	// If set, a cheaper hop for scalars that have none of the fraction bits.
 	powerOfTwo hop
@@ -49,8 +56,8 @@ type arithmetic struct {
 // fold is the state of one kernel while it is emitted.
 type fold struct {
 	arithmetic
-	dst, first, size, firstFactor, rest, restEnd, offset reg.Register
-	labels                                               int
+	outs, outsEnd, first, firstFactor, rest, restEnd, offset, size, uncached reg.Register
+	labels                                                                   int
 }
 
 // A span says which bytes of each operand one pass takes, from the offset on.
@@ -64,20 +71,26 @@ func emitFold(name string, a arithmetic) {
 	Pragma("noescape")
 	param := func(name string) reg.Register { return Load(Param(name), GP64()) }
 	f := &fold{
-		arithmetic: a, dst: param("dst"), first: param("first"), size: param("size"),
-		rest: param("rest"), restEnd: param("count"), offset: GP64(),
+		arithmetic: a, outs: param("outs"), outsEnd: param("outCount"), first: param("first"),
+		offset: param("offset"), size: param("size"), uncached: param("uncached"),
 	}
+	IMUL3Q(U8(sliceSize), f.outsEnd, f.outsEnd)
+	ADDQ(f.outs, f.outsEnd)
 	if f.scale != nil {
 		f.firstFactor = param("factor")
 	}
-	IMUL3Q(U8(inputSize), f.restEnd, f.restEnd)
-	ADDQ(f.rest, f.restEnd)
-	XORQ(f.offset, f.offset)
+	if f.hop != nil {
+		f.rest, f.restEnd = param("rest"), param("count")
+		IMUL3Q(U8(inputSize), f.restEnd, f.restEnd)
+		ADDQ(f.rest, f.restEnd)
+	}
 	if f.setup != nil {
 		f.setup()
 	}
 
-	f.loop(span(f.unroll))
+	if f.unroll > 1 {
+		f.loop(span(f.unroll))
+	}
 	f.loop(1)
 	TESTQ(f.size, f.size)
 	JZ(LabelRef("done"))
@@ -95,7 +108,7 @@ func (f *fold) label(purpose string) LabelRef {
 // loop emits passes for as long as a whole span is left. f.size counts the bytes left.
 func (f *fold) loop(s span) {
 	again, after := f.label("block"), f.label("after")
-	step := U32(int(s) * f.width)
+	step := U32(int(s) * vectorSize)
 	CMPQ(f.size, step)
 	JB(after)
 	Label(string(again))
@@ -107,45 +120,42 @@ func (f *fold) loop(s span) {
 	Label(string(after))
 }
 
-// pass reads a span of every operand before it writes any, so dst may be one of them.
+// pass reads a span of every operand before it writes any, so an output may be one of them.
 func (f *fold) pass(s span) {
-	var acc [][]vec
-	f.read(s, f.first, func(_ int, x []vec) { acc = append(acc, x) })
+	acc := f.read(s, f.first, 0, max(int(s), 1))
 	if f.scale != nil {
 		unscaled := f.label("unscaled")
 		TESTQ(f.firstFactor, f.firstFactor)
 		JZ(unscaled)
 		factor := f.factor(Mem{Base: f.firstFactor})
-		for _, vector := range acc {
-			for _, part := range vector {
-				f.scale(part, factor)
-			}
+		for _, part := range acc {
+			f.scale(part, factor)
 		}
 		Label(string(unscaled))
 	}
-
-	next, store := f.label("input"), f.label("store")
-	input := GP64()
-	MOVQ(f.rest, input)
-	CMPQ(input, f.restEnd)
-	JE(store)
-	Label(string(next))
-	f.takeInput(s, input, acc)
-	ADDQ(U8(inputSize), input)
-	CMPQ(input, f.restEnd)
-	JNE(next)
-
-	Label(string(store))
-	for i, vector := range acc {
-		if result := f.narrow(vector); s == short {
-			f.storeShort(result)
-		} else {
-			VMOVDQU(result, f.at(f.dst, i*f.width))
-		}
+	parts := len(acc) / max(int(s), 1)
+	if f.hop != nil {
+		next, taken := f.label("input"), f.label("folded")
+		input := GP64()
+		MOVQ(f.rest, input)
+		CMPQ(input, f.restEnd)
+		JE(taken)
+		Label(string(next))
+		f.takeInput(s, input, acc, parts)
+		ADDQ(U8(inputSize), input)
+		CMPQ(input, f.restEnd)
+		JNE(next)
+		Label(string(taken))
 	}
+	var results []vec
+	for vector := range slices.Chunk(acc, parts) {
+		results = append(results, f.narrow(vector))
+	}
+	f.store(s, results)
 }
 
-func (f *fold) takeInput(s span, input reg.Register, acc [][]vec) {
+// takeInput takes one input into acc, which has so many parts for each vector.
+func (f *fold) takeInput(s span, input reg.Register, acc []vec, parts int) {
 	data, scalar := GP64(), Mem{Base: input, Disp: scalarOffset}
 	MOVQ(Mem{Base: input}, data)
 	var factor vec
@@ -153,11 +163,14 @@ func (f *fold) takeInput(s span, input reg.Register, acc [][]vec) {
 		factor = f.factor(scalar)
 	}
 	take := func(hop hop) {
-		f.read(s, data, func(i int, x []vec) {
-			for part := range x {
-				hop(acc[i][part], x[part], factor)
+		abreast := min(max(f.abreast, 1), len(acc))
+		var x []vec
+		for from := 0; from < len(acc); from += abreast {
+			if from == len(x) {
+				x = append(x, f.read(s, data, from/parts, max(abreast/parts, 1))...)
 			}
-		})
+			interleave(abreast, func(i int) { hop(acc[from+i], x[from+i], factor) })
+		}
 	}
 	if f.powerOfTwo == nil {
 		take(f.hop)
@@ -177,69 +190,48 @@ func (f *fold) at(base reg.Register, disp int) Mem {
 	return Mem{Base: base, Index: f.offset, Scale: 1, Disp: disp}
 }
 
-// read widens each vector of an operand's span and hands it to use.
-func (f *fold) read(s span, operand reg.Register, use func(i int, x []vec)) {
+// read returns the widened parts of count vectors of an operand's span.
+func (f *fold) read(s span, operand reg.Register, from, count int) (parts []vec) {
 	if s == short {
-		use(0, f.widen(f.loadShort(operand)))
+		return f.widen(f.loadShort(operand))
 	}
-	for i := range int(s) {
-		if s > 1 && i*f.width%64 == 0 {
-			PREFETCHT0(f.at(operand, i*f.width+prefetchDistance))
+	for i := from; i < from+count; i++ {
+		if int(s) == f.unroll && i%2 == 0 {
+			PREFETCHT0(f.at(operand, i*vectorSize+prefetchDistance))
 		}
-		use(i, f.widen(f.at(operand, i*f.width)))
+		parts = append(parts, f.widen(f.at(operand, i*vectorSize))...)
 	}
+	return parts
 }
 
-// pieces covers a short span with its first and its last n bytes, where n is the
-// largest power of two that fits. They may overlap, and never leave the span.
-func (f *fold) pieces(operand reg.Register, move func(n int, head, tail Mem)) {
-	start, moved := GP64(), f.label("moved")
-	LEAQ(f.at(operand, 0), start)
-	for n := f.width / 2; ; n /= 2 {
-		head, tail := Mem{Base: start}, Mem{Base: start, Index: f.size, Scale: 1, Disp: -n}
-		if n == f.lanes.size {
-			move(n, head, tail)
-			break
+// store writes the results to every output. Only the main loop's go past the caches.
+func (f *fold) store(s span, results []vec) {
+	toEach := func(move instruction) {
+		next, out, dst := f.label("output"), GP64(), GP64()
+		MOVQ(f.outs, out)
+		Label(string(next))
+		MOVQ(Mem{Base: out}, dst)
+		for i, result := range results {
+			if s == short {
+				f.storeShort(dst, result)
+			} else {
+				set(f.at(dst, i*vectorSize), move, result)
+			}
 		}
-		smaller := f.label("smaller")
-		CMPQ(f.size, U8(n))
-		JB(smaller)
-		move(n, head, tail)
-		JMP(moved)
-		Label(string(smaller))
+		ADDQ(U8(sliceSize), out)
+		CMPQ(out, f.outsEnd)
+		JNE(next)
 	}
-	Label(string(moved))
-}
-
-var (
-	insert  = map[int]instruction{1: VPINSRB, 2: VPINSRW, 4: VPINSRD, 8: VPINSRQ, 16: VINSERTI128}
-	extract = map[int]instruction{1: VPEXTRB, 2: VPEXTRW, 4: VPEXTRD, 8: VPEXTRQ, 16: VEXTRACTI128}
-	repeat  = map[int]instruction{1: VPBROADCASTB, 2: VPBROADCASTW, 4: VPBROADCASTD, 8: VPBROADCASTQ, 16: VBROADCASTI128}
-)
-
-// holding returns the part of v that holds two pieces of n bytes.
-func holding(v vec, n int) Op {
-	if n == 16 {
-		return v
+	if int(s) != f.unroll {
+		toEach(VMOVDQU)
+		return
 	}
-	return v.AsX()
-}
-
-func (f *fold) loadShort(operand reg.Register) vec {
-	v := XMM()
-	if f.width == 32 {
-		v = YMM()
-	}
-	f.pieces(operand, func(n int, head, tail Mem) {
-		set(v, repeat[n], head)
-		set(holding(v, n), insert[n], holding(v, n), tail, U8(1))
-	})
-	return v
-}
-
-func (f *fold) storeShort(v vec) {
-	f.pieces(f.dst, func(n int, head, tail Mem) {
-		set(head, extract[n], holding(v, n), U8(0))
-		set(tail, extract[n], holding(v, n), U8(1))
-	})
+	cached, stored := f.label("cached"), f.label("stored")
+	TESTQ(f.uncached, f.uncached)
+	JZ(cached)
+	toEach(VMOVNTDQ)
+	JMP(stored)
+	Label(string(cached))
+	toEach(VMOVDQU)
+	Label(string(stored))
 }

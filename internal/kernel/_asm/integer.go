@@ -8,8 +8,8 @@ import (
 // plain is the codec of elements that are accumulated as they are stored.
 func plain(l lanes) codec {
 	return codec{
-		lanes: l, width: 32, unroll: 4,
-		widen:  func(raw Op) []vec { return []vec{inRegister(raw, YMM)} },
+		lanes: l, unroll: 4,
+		widen:  func(raw Op) []vec { return []vec{inRegister(raw)} },
 		narrow: func(acc []vec) vec { return acc[0] },
 		factor: func(scalar Mem) vec { return val(l.broadcast, scalar) },
 	}

@@ -76,7 +76,7 @@ func (o order) extremes() []arithmetic {
 func (o order) keys(shift uint64) codec {
 	c := plain(o.lanes)
 	c.widen = func(raw Op) []vec {
-		x := inRegister(raw, YMM)
+		x := inRegister(raw)
 		if o.flip != nil {
 			o.flip(x)
 		}

@@ -23,8 +23,9 @@ func emitDispatch(kernels []string) {
 		DATA(8*i, address{function: name})
 	}
 	TEXT("foldVector", NOSPLIT, foldSignature)
-	Doc("foldVector runs a kernel, numbered from 1, over size bytes. It starts from first,",
-		"scaled unless factor is nil, and takes in the count Inputs at rest.")
+	Doc("foldVector runs a kernel, numbered from 1, over size bytes from an offset on. It starts from",
+		"first, scaled unless factor is nil, takes in the count Inputs at rest, and stores to one",
+		"or more outputs. If uncached, each of those must have a cache line start at the offset.")
 	Pragma("noescape")
 	kernel, target := Load(Param("kernel"), GP64()), GP64()
 	LEAQ(table, target)
@@ -35,7 +36,7 @@ func emitDispatch(kernels []string) {
 
 func emitStream() {
 	TEXT("streamLines", NOSPLIT, "func(dst, src *byte, lines int)")
-	Doc("streamLines copies one or more 64-byte lines to an aligned dst, past the caches, and fences.")
+	Doc("streamLines copies one or more 64-byte lines to an aligned dst, past the caches.")
 	Pragma("noescape")
 	dst, src := Mem{Base: Load(Param("dst"), GP64())}, Mem{Base: Load(Param("src"), GP64())}
 	lines := Load(Param("lines"), GP64())
@@ -47,8 +48,11 @@ func emitStream() {
 	ADDQ(U8(64), dst.Base)
 	DECQ(lines)
 	JNZ(LabelRef("line"))
-	SFENCE()
 	VZEROUPPER()
+	RET()
+
+	TEXT("storeFence", NOSPLIT, "func()")
+	SFENCE()
 	RET()
 }
 

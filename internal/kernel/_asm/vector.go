@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"reflect"
@@ -24,7 +25,29 @@ func set(dst Op, ins instruction, sources ...Op) {
 		args = append(args, reflect.ValueOf(source))
 	}
 	slices.Reverse(args)
-	reflect.ValueOf(ins).Call(args)
+	emit(func() { reflect.ValueOf(ins).Call(args) })
+}
+
+// emit passes one instruction on to avo, unless interleave is collecting them.
+var emit = func(one func()) { one() }
+
+// interleave emits n independent chains of instructions, one from each in turn.
+// A CPU's scheduler is too small to find that order in long chains by itself.
+func interleave(n int, chain func(i int)) {
+	outer, chains, longest := emit, make([][]func(), n), 0
+	for i := range n {
+		emit = func(one func()) { chains[i] = append(chains[i], one) }
+		chain(i)
+		longest = max(longest, len(chains[i]))
+	}
+	emit = outer
+	for step := range longest {
+		for _, c := range chains {
+			if step < len(c) {
+				emit(c[step])
+			}
+		}
+	}
 }
 
 // val is set into a new 32-byte register.
@@ -42,13 +65,11 @@ func val128(ins instruction, sources ...Op) vec {
 }
 
 // inRegister returns source, loading it into a new register if it is in memory.
-func inRegister(source Op, newRegister func() vec) vec {
+func inRegister(source Op) vec {
 	if v, ok := source.(vec); ok {
 		return v
 	}
-	v := newRegister()
-	VMOVDQU(source, v)
-	return v
+	return val(VMOVDQU, source)
 }
 
 // Predicates of VCMPPS and VCMPPD, and the rounding mode of VCVTPS2PH.
@@ -74,21 +95,36 @@ var (
 
 func (l lanes) signBit() uint64 { return 1 << (8*l.size - 1) }
 
-var constants = map[uint64]Mem{}
+var constants = map[[4]uint64]Mem{}
 
-// splat returns 32 bytes of read-only memory with the low bits of value in every lane.
+// constant returns 32 bytes of read-only memory.
+func constant(words [4]uint64) Mem {
+	if _, ok := constants[words]; !ok {
+		name := fmt.Sprintf("x%016x", words[0])
+		if words[1] != words[0] {
+			name += fmt.Sprintf("_%016x", words[1])
+		}
+		constants[words] = GLOBL(name, RODATA|NOPTR)
+		for i, word := range words {
+			DATA(8*i, U64(word))
+		}
+	}
+	return constants[words]
+}
+
+// splat returns a constant with the low bits of value in every lane.
 func (l lanes) splat(value uint64) Mem {
 	pattern := value & (l.signBit()<<1 - 1)
 	for bits := 8 * l.size; bits < 64; bits *= 2 {
 		pattern |= pattern << bits
 	}
-	if _, ok := constants[pattern]; !ok {
-		constants[pattern] = GLOBL(fmt.Sprintf("x%016x", pattern), RODATA|NOPTR)
-		for offset := 0; offset < 32; offset += 8 {
-			DATA(offset, U64(pattern))
-		}
-	}
-	return constants[pattern]
+	return constant([4]uint64{pattern, pattern, pattern, pattern})
+}
+
+// lookUp returns table[index] for each byte of index.
+func lookUp(table [16]byte, index vec) vec {
+	low, high := binary.LittleEndian.Uint64(table[:]), binary.LittleEndian.Uint64(table[8:])
+	return val(VPSHUFB, inRegister(constant([4]uint64{low, high, low, high})), index)
 }
 
 func splatFloat(value float64) Mem { return lanes32.splat(uint64(math.Float32bits(float32(value)))) }

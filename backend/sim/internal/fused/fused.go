@@ -11,6 +11,8 @@ import (
 const (
 	// tileBytes of a result stay in the first-level cache until every holder has them.
 	tileBytes = 16 << 10
+	// minFanOut is the shortest piece that is worth naming every output for.
+	minFanOut = 512
 	// unitTraffic is about the bytes that one unit reads and writes: enough to hide
 	// the cost of claiming it, few enough to share the work and to stop promptly.
 	unitTraffic = 512 << 10
@@ -47,6 +49,9 @@ func (w *Work) Run(unit int) {
 		w.runExchange(unit)
 	} else {
 		w.runVector(unit)
+	}
+	if w.uncached {
+		kernel.Fence()
 	}
 }
 

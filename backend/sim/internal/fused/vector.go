@@ -94,17 +94,31 @@ func (w *Work) runVector(unit int) {
 // needsStaging reports whether a result cannot be computed straight into an output.
 func (w *Work) needsStaging() bool { return w.uncached || w.call.Kind == backend.AllReduceWithBias }
 
-// runSharedTile computes a tile that all ranks get, which may span many small
-// chunks, and then hands it out whole. It returns the tile's size.
+// foldsLast reports whether the outputs get what evaluate computes, with no step after it.
+func (w *Work) foldsLast() bool { return !w.call.Divide && w.call.Kind != backend.AllReduceWithBias }
+
+// runSharedTile computes a tile that all ranks get. Where it can, the kernel stores a
+// piece to all of them; many small chunks are gathered first, and then handed out whole.
+// It returns the number of bytes done.
 func (w *Work) runSharedTile(t *tiles, from, to int) int {
+	p := w.locate(from, to)
+	if ranks := w.call.Ranks; len(ranks) <= kernel.MaxOutputs && w.foldsLast() && p.size >= min(to-from, minFanOut) {
+		var outs [kernel.MaxOutputs][]byte
+		for i, holder := range ranks {
+			outs[i] = holder.Recv[from:][:p.size]
+		}
+		w.evaluate(outs[:len(ranks)], w.uncached, t, &p, p.results[0].Code)
+		return p.size
+	}
 	result := w.call.Ranks[0].Recv[from:to]
 	if w.needsStaging() {
 		result = t.result(0)[:to-from]
 	}
-	for at := from; at < to; {
-		p := w.locate(at, to)
-		w.evaluate(result[at-from:][:p.size], t, &p, p.results[0].Code)
-		at += p.size
+	for at := from; ; p = w.locate(at, to) {
+		w.evaluate([][]byte{result[at-from:][:p.size]}, false, t, &p, p.results[0].Code)
+		if at += p.size; at == to {
+			break
+		}
 	}
 	w.finish(result)
 	for _, holder := range w.call.Ranks {
@@ -116,14 +130,21 @@ func (w *Work) runSharedTile(t *tiles, from, to int) int {
 // runPiece computes all results of a piece, and then hands them out. It returns the piece's size.
 func (w *Work) runPiece(t *tiles, p piece) int {
 	ranks := w.call.Ranks
+	output := func() []byte {
+		return ranks[p.channel.Rank(p.results[0].Holders[0].First+p.rotation)].Recv[p.out:][:p.size]
+	}
+	if len(p.results) == 1 && len(p.results[0].Holders) == 1 && p.results[0].Holders[0].Count == 1 && w.foldsLast() {
+		w.evaluate([][]byte{output()}, w.uncached, t, &p, p.results[0].Code)
+		return p.size
+	}
 	value := func(i int) []byte {
 		if len(p.results) == 1 && !w.needsStaging() {
-			return ranks[p.channel.Rank(p.results[0].Holders[0].First+p.rotation)].Recv[p.out:][:p.size]
+			return output()
 		}
 		return t.result(i)[:p.size]
 	}
 	for i := range p.results {
-		w.evaluate(value(i), t, &p, p.results[i].Code)
+		w.evaluate([][]byte{value(i)}, false, t, &p, p.results[i].Code)
 		w.finish(value(i))
 	}
 	for i := range p.results {
@@ -137,17 +158,11 @@ func (w *Work) runPiece(t *tiles, p piece) int {
 	return p.size
 }
 
-// evaluate runs code on a piece. Only its last operation writes dst.
-func (w *Work) evaluate(dst []byte, t *tiles, p *piece, code []expr.Instruction) {
+// evaluate runs code on a piece. Only its last operation writes outs.
+func (w *Work) evaluate(outs [][]byte, uncached bool, t *tiles, p *piece, code []expr.Instruction) {
 	ranks, reducer := w.call.Ranks, w.call.Reducer
 	var inputs [kernel.MaxInputs]kernel.Input
 	top := -1
-	target := func(last bool) []byte {
-		if last {
-			return dst
-		}
-		return t.partial(top)[:p.size]
-	}
 	for i := range code {
 		in, last := &code[i], i == len(code)-1
 		var partial []byte
@@ -158,7 +173,11 @@ func (w *Work) evaluate(dst []byte, t *tiles, p *piece, code []expr.Instruction)
 			partial = t.partial(top)
 		case expr.Combine:
 			top--
-			reducer.Combine(target(last), t.partial(top), t.partial(top+1))
+			if last {
+				reducer.CombineTo(outs, t.partial(top), t.partial(top+1), uncached)
+			} else {
+				reducer.Combine(t.partial(top)[:p.size], t.partial(top), t.partial(top+1))
+			}
 		}
 		position := in.First
 		for left := in.Count; left > 0; {
@@ -170,8 +189,11 @@ func (w *Work) evaluate(dst []byte, t *tiles, p *piece, code []expr.Instruction)
 					position -= len(ranks)
 				}
 			}
-			left -= len(batch)
-			result := target(last && left == 0)
+			if left -= len(batch); last && left == 0 {
+				reducer.FoldTo(outs, partial, batch, uncached)
+				return
+			}
+			result := t.partial(top)[:p.size]
 			reducer.Fold(result, partial, batch)
 			partial = result
 		}

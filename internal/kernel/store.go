@@ -1,0 +1,65 @@
+package kernel
+
+import "unsafe"
+
+const (
+	cacheLine = 64
+	// Below this many bytes, too few lines are whole for stores past the caches to pay.
+	minUncached = 4 * cacheLine
+)
+
+// CopyUncached is copy for a destination that will not be read soon: where the
+// CPU can, it stores past the caches. The slices must not overlap. [Fence] must follow.
+func CopyUncached(dst, src []byte) {
+	size := min(len(dst), len(src))
+	if !canStream() || size < minUncached {
+		copy(dst, src)
+		return
+	}
+	head := toLine(dst)
+	lines := (size - head) / cacheLine
+	tail := head + lines*cacheLine
+	copy(dst[:head], src)
+	streamLines(&dst[head], &src[head], lines)
+	copy(dst[tail:], src[tail:])
+}
+
+// Fence makes the calling goroutine's uncached stores as visible to others as
+// ordinary ones. It is slow, so one call should follow many stores.
+func Fence() { storeFence() }
+
+// toLine returns the number of bytes before the first cache line that starts in b.
+func toLine(b []byte) int {
+	return int(-uintptr(unsafe.Pointer(unsafe.SliceData(b))) % cacheLine)
+}
+
+func copyToAll(outs [][]byte, src []byte, uncached bool) {
+	for _, out := range outs {
+		switch {
+		case unsafe.SliceData(out) == unsafe.SliceData(src):
+		case uncached:
+			CopyUncached(out, src)
+		default:
+			copy(out, src)
+		}
+	}
+}
+
+// foldUncached streams from the kernel's registers if the lines of all outputs
+// start at the same element, and otherwise copies from the first output.
+func (r *Reducer) foldUncached(outs [][]byte, first []byte, factor *uint64, rest []Input) {
+	head, size := toLine(outs[0]), len(first)
+	inStep := head&(r.size-1) == 0
+	for _, out := range outs[1:] {
+		inStep = inStep && toLine(out) == head
+	}
+	if !inStep {
+		runVector(r.vector, outs[:1], first, factor, rest, 0, size, false)
+		copyToAll(outs[1:], outs[0][:size], true)
+		return
+	}
+	if head > 0 {
+		runVector(r.vector, outs, first, factor, rest, 0, head, false)
+	}
+	runVector(r.vector, outs, first, factor, rest, head, size-head, true)
+}

@@ -1,0 +1,9 @@
+//go:build !amd64 || purego || race
+
+package kernel
+
+func canStream() bool { return false }
+
+func streamLines(_, _ *byte, _ int) { panic("kernel: this build cannot store past the caches") }
+
+func storeFence() {}
