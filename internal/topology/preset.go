@@ -1,0 +1,110 @@
+package topology
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// Layout is how many of a preset's parts there are. Zero fields take the usual values.
+type Layout struct {
+	Nodes       int // 1
+	GPUsPerNode int // 8
+	NICs        int // one for each GPU
+	NICGbps     float64
+	// Ranks, if set, replaces Nodes and may leave the last node short. A node may then be of any size.
+	Ranks int
+}
+
+// preset is a kind of node with its vendor's library. docs/cost.md gives the source of each constant.
+type preset struct {
+	name       string
+	local      float64 // GB/s that a collective gets from a port, or from a link of a mesh
+	mesh       bool
+	reducing   *Switch
+	copyRate   float64
+	nicGbps    float64
+	mostGPUs   int
+	protocols  []Protocol
+	algorithms []string
+}
+
+// The shares of a NIC's line rate that collectives get.
+const (
+	ownNICShare    = 0.94
+	sharedNICShare = 0.78 // with fewer NICs than GPUs
+	crowdedShare   = 0.8  // of that, when it serves several other nodes
+)
+
+const presetMinSlice = 256 << 10
+
+var (
+	ncclProtocols = []Protocol{
+		{Name: "LL", Launch: 6.6, Local: Hop{0.6, 0.6, 0.37}, Network: Hop{7, 1, 0.2}, NoSwitch: true},
+		{Name: "LL128", Launch: 14, Local: Hop{1.9, 1.25, 0.8}, Network: Hop{10.5, 1.9, 0.8}, NoSwitch: true},
+		{Name: "Simple", Launch: 8.4, Local: Hop{5.7, 3.4, 1}, Network: Hop{24, 6, 1}},
+	}
+	ncclAlgorithms = []string{"ring", "tree", "in-switch", "pairwise", "dissemination"}
+
+	presets = []preset{
+		{name: "a100", local: 235, copyRate: 700, nicGbps: 200, mostGPUs: 16, protocols: ncclProtocols, algorithms: ncclAlgorithms},
+		{
+			name: "h100", local: 370.8, reducing: &Switch{Efficiency: 0.74, Latency: 15}, copyRate: 1400, nicGbps: 400, mostGPUs: 256,
+			protocols: ncclProtocols, algorithms: ncclAlgorithms,
+		},
+		{name: "mi300x", local: 45, mesh: true, copyRate: 2000, nicGbps: 400, mostGPUs: 8, protocols: ncclProtocols, algorithms: ncclAlgorithms},
+	}
+)
+
+// Presets returns the names that [Preset] takes.
+func Presets() []string {
+	var names []string
+	for _, p := range presets {
+		names = append(names, p.name)
+	}
+	return names
+}
+
+// Preset returns a cluster of a known kind of node, named in either letter case.
+func Preset(name string, l Layout) (*System, error) {
+	for _, p := range presets {
+		if strings.EqualFold(p.name, name) {
+			return p.system(l)
+		}
+	}
+	return nil, fmt.Errorf("unknown system %q, want one of %s", name, strings.Join(Presets(), ", "))
+}
+
+const maxNICs = 1024
+
+func (p preset) system(l Layout) (*System, error) {
+	nodes, gpus := cmp.Or(l.Nodes, 1), cmp.Or(l.GPUsPerNode, 8)
+	nics, gbps := cmp.Or(l.NICs, gpus), cmp.Or(l.NICGbps, p.nicGbps)
+	switch {
+	case gpus < 1 || gpus > p.mostGPUs && l.Ranks == 0:
+		return nil, fmt.Errorf("%d GPUs in a node of %s, want 1 to %d", gpus, p.name, p.mostGPUs)
+	case nodes < 1 || nodes > schedule.MaxRanks/gpus:
+		return nil, fmt.Errorf("%d nodes of %d GPUs, want 1 to %d ranks in all", nodes, gpus, schedule.MaxRanks)
+	case l.NICs < 0 || l.NICs > maxNICs:
+		return nil, fmt.Errorf("%d NICs in a node, want 1 to %d", nics, maxNICs)
+	case !(gbps >= 1e-3 && gbps <= 1e6):
+		return nil, fmt.Errorf("NICs of %g Gb/s, want 0.001 to 1000000", gbps)
+	}
+	share := ownNICShare
+	if nics < gpus {
+		share = sharedNICShare
+	}
+	c := &Cluster{
+		Size: cmp.Or(l.Ranks, nodes*gpus), GPUsPerNode: gpus, Local: Wire{Bandwidth: p.local}, Mesh: p.mesh,
+		NICs: nics, NIC: Wire{Bandwidth: gbps / 8 * share}, Crowded: crowdedShare,
+	}
+	if c.RanksPerNode() > 2 { // NCCL leaves NVLS off for two GPUs
+		c.LocalSwitch = p.reducing
+	}
+	if c.Mesh && gpus > p.mostGPUs { // no GPU has more links than that
+		c.Mesh, c.Local.Bandwidth = false, p.local*float64(min(c.Size, p.mostGPUs)-1)
+	}
+	return &System{Name: p.name, Fabric: c, Protocols: p.protocols, CopyRate: p.copyRate, MinSlice: presetMinSlice, Algorithms: p.algorithms}, nil
+}

@@ -1,0 +1,120 @@
+// Package topology describes the machines that the cost model knows: which links a
+// message crosses, how fast they are, and what a library adds. It knows no schedule.
+//
+// Times are in microseconds, and bandwidths in GB/s for each direction.
+package topology
+
+import "fmt"
+
+// System is a fabric and the way in which a library drives it. It is immutable once made.
+type System struct {
+	Name      string
+	Fabric    Fabric
+	Protocols []Protocol // at least one
+	// CopyRate is for steps that neither send nor receive, and ReduceRate for every
+	// reduction. At 0 they are free.
+	CopyRate, ReduceRate float64
+	// MinSlice is the fewest bytes of a call that are worth a pass of their own through
+	// a pipeline. At 0, calls are not cut into slices.
+	MinSlice float64
+	// Algorithms names those among which the machine's library chooses. Nil is all.
+	Algorithms []string
+}
+
+// Protocol is one way to move a message, such as NCCL's LL.
+type Protocol struct {
+	Name           string
+	Launch         float64 // once for each call
+	Local, Network Hop
+	NoSwitch       bool // it cannot use a reducing switch
+}
+
+// Hop is what a protocol adds to the wires' own figures.
+type Hop struct {
+	Latency, Overhead float64
+	Efficiency        float64 // the share of the bandwidth that is payload
+}
+
+// plain adds nothing.
+func plain(launch float64) []Protocol {
+	return []Protocol{{Name: "Simple", Launch: launch, Local: Hop{Efficiency: 1}, Network: Hop{Efficiency: 1}}}
+}
+
+// Wire is a kind of full-duplex link.
+type Wire struct {
+	Bandwidth float64
+	Latency   float64 // from a message's last byte leaving to its arrival
+	Overhead  float64 // the part of that for which the sending lane stays busy
+}
+
+// Fabric is the links between ranks.
+type Fabric interface {
+	Ranks() int
+	// RanksPerNode is the number of consecutive ranks that are closest to each other.
+	RanksPerNode() int
+	// Period divides Ranks. The fabric looks the same after that is added to every rank.
+	Period() int
+	// Route returns the way between two ranks. It may reuse the array of links.
+	Route(links []Link, from, to int, s Striping) Path
+	// Describe returns a link's name and bandwidth.
+	Describe(l Link, s Striping) (name string, bandwidth float64)
+	// Cuts returns ways to divide the ranks, for lower bounds.
+	Cuts(s Striping) []Cut
+	String() string
+}
+
+// Striping says which parallel links act as one. A library brings that about by running
+// a schedule on several channels, each with another order of a node's GPUs.
+type Striping struct{ Mesh, NICs bool }
+
+// Link is one direction of a link. Owner is a rank, and moves with the fabric's period.
+type Link struct{ Owner, Port int32 }
+
+// Path is the way of a message.
+type Path struct {
+	Links             []Link
+	Latency, Overhead float64
+	Network           bool
+	// Switch is set if one that can reduce and multicast lies halfway along the links.
+	Switch *Switch
+	// Crowded is the share of their bandwidth that the links keep if they carry paths of
+	// more than one Heading. At 0 they keep all.
+	Crowded float64
+	Heading int
+}
+
+// Switch is a switch that reduces and multicasts.
+type Switch struct {
+	Efficiency float64 // the share of a link's bandwidth that such traffic gets
+	Latency    float64 // more than a plain message's
+}
+
+// Cut divides the ranks into groups.
+type Cut struct {
+	Groups, Largest int     // Largest counts the ranks of a group
+	Mean, Most      float64 // the bandwidth out of a group
+	Latency         float64 // the least between two groups
+	Network         bool    // all traffic between groups is on the network
+	Reduces         bool    // some of it can be reduced in a switch
+}
+
+// defaultMinSlice is [System.MinSlice] for a machine that is not a preset.
+const defaultMinSlice = 4 << 10
+
+// These keep every time finite.
+const (
+	minBandwidth, maxBandwidth = 1e-6, 1e9
+	maxLatency                 = 1e9
+)
+
+func (w Wire) check() error {
+	switch {
+	case !(w.Bandwidth >= minBandwidth && w.Bandwidth <= maxBandwidth):
+		return fmt.Errorf("a bandwidth of %g GB/s, want %g to %g", w.Bandwidth, minBandwidth, maxBandwidth)
+	case !(w.Latency >= 0 && w.Latency <= maxLatency):
+		return fmt.Errorf("a latency of %g us, want 0 to %g", w.Latency, maxLatency)
+	case w.Overhead > w.Latency:
+		return fmt.Errorf("an overhead of %g us, want at most the latency, %g", w.Overhead, w.Latency)
+	}
+	return nil
+}
