@@ -5,8 +5,6 @@ import (
 	"path"
 	"runtime"
 
-	"github.com/goccl/goccl/internal/foreignsite"
-
 	"github.com/goccl/goccl/internal/callsite"
 )
 
@@ -17,9 +15,6 @@ type Site [2]uintptr
 
 // Position returns the site's file and line, or "" and 0 if it is unknown.
 func (s Site) Position() (file string, line int) {
-	if file, line, ok := foreignsite.Position(s); ok {
-		return file, line
-	}
 	for _, pc := range s {
 		// A call through a method value or an embedded field passes a wrapper first.
 		frame, _ := runtime.CallersFrames([]uintptr{pc}).Next()
