@@ -43,6 +43,17 @@ func (t *Table[T]) postCollective(c *Call[T]) Outcome[T] {
 	return t.decideOldest()
 }
 
+// Decided returns the number of collectives at which every rank has arrived.
+func (t *Table[T]) Decided() int { return t.decided }
+
+// Oldest returns the rank's call in the oldest collective that is not decided, or nil.
+func (t *Table[T]) Oldest(rank int) *Call[T] {
+	if len(t.open) == 0 {
+		return nil
+	}
+	return t.open[0].Calls[rank]
+}
+
 func (t *Table[T]) newRound(h Header) *Round[T] {
 	var r *Round[T]
 	if n := len(t.spare); n > 0 {

@@ -77,17 +77,29 @@ func (c *Call) Senders(to int) (first, end int) {
 
 // Message returns the ends of the message from one of Senders(to).
 func (c *Call) Message(from, to int) (dst, src []byte) {
-	dst, src = c.Ranks[to].Recv, c.Ranks[from].Send
-	if c.Kind == backend.AllToAllV {
-		return c.Ranks[to].Recvs[from], c.Ranks[from].Sends[to]
+	return c.Destination(from, to), c.Source(from, to)
+}
+
+// Destination is the receiver's end of a Message, and needs only its buffers.
+func (c *Call) Destination(from, to int) []byte {
+	switch c.Kind {
+	case backend.AllToAllV:
+		return c.Ranks[to].Recvs[from]
+	case backend.AllToAll, backend.Gather:
+		return c.Ranks[to].Recv[from*c.BlockBytes:][:c.BlockBytes]
 	}
-	if c.Kind == backend.AllToAll || c.Kind == backend.Gather {
-		dst = dst[from*c.BlockBytes:][:c.BlockBytes]
+	return c.Ranks[to].Recv
+}
+
+// Source is the sender's end of a Message, and needs only its buffers.
+func (c *Call) Source(from, to int) []byte {
+	switch c.Kind {
+	case backend.AllToAllV:
+		return c.Ranks[from].Sends[to]
+	case backend.AllToAll, backend.Scatter:
+		return c.Ranks[from].Send[to*c.BlockBytes:][:c.BlockBytes]
 	}
-	if c.Kind == backend.AllToAll || c.Kind == backend.Scatter {
-		src = src[to*c.BlockBytes:][:c.BlockBytes]
-	}
-	return dst, src
+	return c.Ranks[from].Send
 }
 
 // SameStart reports whether two slices begin at the same byte.

@@ -32,6 +32,8 @@ type Options struct {
 	SliceBytes int
 	// Wrap, if set, returns what to use in place of each link.
 	Wrap func(Route, transport.Link) transport.Link
+	// Elsewhere, if set, reports the ranks that other processes run. Wrap must replace their links.
+	Elsewhere func(rank int) bool
 }
 
 // run is one call in progress.
@@ -53,6 +55,9 @@ func Run(ctx context.Context, c *plan.Call, opts Options) error {
 	}
 	r.lanes, r.ctx = errgroup.WithContext(ctx)
 	for rank := range c.Ranks {
+		if r.Elsewhere != nil && r.Elsewhere(rank) {
+			continue
+		}
 		if len(c.Channels) == 0 {
 			r.startExchange(rank)
 		} else {
