@@ -1,0 +1,26 @@
+package verify
+
+import (
+	"github.com/goccl/goccl/algo/verify/internal/before"
+	"github.com/goccl/goccl/algo/verify/internal/machine"
+)
+
+// checkBarrier proves that every rank's end comes after every rank's start.
+func (c *checker) checkBarrier(g *before.Graph) {
+	budget := before.Budget(maxOrderWork)
+	unheard, ok := g.Unheard(&budget)
+	if !ok {
+		c.add(TooBig, nowhere, "following each rank's arrival through its steps is beyond the limit; check it on fewer ranks")
+	}
+	for rank, u := range unheard {
+		if u.Count == 0 || !c.admit(Missing, machine.None) {
+			continue
+		}
+		at := onRank(rank)
+		if steps := g.OnRank(rank); len(steps) > 0 {
+			at = c.site(steps[len(steps)-1], "")
+		}
+		c.add(Missing, at, "the rank may leave the barrier before rank %d has entered it: no chain of messages leads here from there (%s in all)",
+			u.First, plural(u.Count, "such rank"))
+	}
+}

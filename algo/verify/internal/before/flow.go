@@ -1,0 +1,87 @@
+package before
+
+import "github.com/goccl/goccl/algo/verify/internal/machine"
+
+// maxFlowWords bounds the rows of a flow together, unless they are one word wide.
+const maxFlowWords = 1 << 24
+
+// flow carries a row of words along the edges among some steps. A step's row is the join of
+// its predecessors', and is reused once the last successor has it. A graph has one flow at a time.
+type flow struct {
+	*Graph
+	order    []int32
+	messages bool // are edges
+	rows     int
+	joins    int64 // in a pass
+}
+
+func (g *Graph) newFlow(order []int32, messages bool) *flow {
+	f := &flow{Graph: g, order: order, messages: messages}
+	var from, free []int32
+	for _, step := range order { // each step's uses are 0 before and after
+		from = g.predecessors(from[:0], step, messages)
+		for _, p := range from {
+			g.steps[p].uses++
+		}
+		f.joins += int64(max(len(from)-1, 0))
+	}
+	for _, step := range order {
+		n := &g.steps[step]
+		from = g.predecessors(from[:0], step, messages)
+		for _, p := range from {
+			if g.steps[p].uses--; g.steps[p].uses == 0 {
+				free = append(free, g.steps[p].row) // last, so that step takes over a predecessor's row
+			}
+		}
+		if len(free) == 0 {
+			free = append(free, int32(f.rows))
+			f.rows++
+		}
+		if n.row = free[len(free)-1]; n.uses > 0 {
+			free = free[:len(free)-1]
+		}
+	}
+	return f
+}
+
+// width returns how many of the wanted words a pass can carry.
+func (f *flow) width(words int) int { return max(1, min(words, maxFlowWords/max(f.rows, 1))) }
+
+// work estimates the operations on a word that it takes to carry so many words.
+func (f *flow) work(words int) int64 {
+	const (
+		perStep       = 32 // in each pass
+		copiesPerJoin = 8  // a copy is that much faster
+	)
+	steps, passes := int64(len(f.order)), int64((words+f.width(words)-1)/f.width(words))
+	return int64(words)*(f.joins+steps/copiesPerJoin) + passes*(steps+f.joins)*perStep
+}
+
+// pass computes each step's row, and lets visit read and change it. The rows are kept in words.
+func (f *flow) pass(words []uint32, join func(dst, src []uint32), visit func(step int32, row []uint32)) {
+	width := len(words) / max(f.rows, 1)
+	at := func(row int32) []uint32 { return words[int(row)*width:][:width] }
+	var from []int32
+	for _, step := range f.order {
+		own := f.steps[step].row
+		from = f.predecessors(from[:0], step, f.messages)
+		base := int32(machine.None)
+		for i, p := range from {
+			if from[i] = f.steps[p].row; base != own {
+				base = from[i]
+			}
+		}
+		row := at(own)
+		if base == machine.None {
+			clear(row)
+		} else if base != own {
+			copy(row, at(base))
+		}
+		for _, other := range from {
+			if other != base {
+				join(row, at(other))
+			}
+		}
+		visit(step, row)
+	}
+}

@@ -1,0 +1,73 @@
+// Package before answers which steps of a schedule happen before which: whether a path of lane
+// order, messages and dependencies leads from one to the other.
+package before
+
+import (
+	"github.com/goccl/goccl/algo/verify/internal/machine"
+)
+
+// Graph has the steps of a run, and the edges into each.
+type Graph struct {
+	program *machine.Program
+	steps   []node
+	order   []int32 // as they were taken
+	byRank  []int32 // the same, rank after rank
+	filled  []int32 // for each rank, its next place in byRank
+	awaited []int32
+}
+
+type node struct {
+	lane, time   int32
+	sender       int32
+	after, until int32 // its dependencies in Graph.awaited
+	uses, row    int32 // of the current flow
+}
+
+// Bytes returns the memory that a graph takes.
+func Bytes(steps, dependencies int64) int64 { return 36*steps + 8*dependencies }
+
+// NewGraph returns a graph to which every step of p must be added.
+func NewGraph(p *machine.Program) *Graph {
+	n := p.StepCount()
+	g := &Graph{program: p, steps: make([]node, n), order: make([]int32, 0, n), byRank: make([]int32, n)}
+	for rank := range p.Shape().Ranks {
+		g.filled = append(g.filled, p.FirstStep(p.FirstLane(rank)))
+	}
+	return g
+}
+
+// Add records the next step taken.
+func (g *Graph) Add(e *machine.Event) {
+	after := len(g.awaited)
+	for _, d := range e.After {
+		_, step := g.program.Awaited(e.Rank, d, e.Repeat)
+		g.awaited = append(g.awaited, step)
+	}
+	g.steps[e.Step] = node{lane: e.Lane, time: int32(len(g.order)), sender: e.Sender, after: int32(after), until: int32(len(g.awaited))}
+	g.order = append(g.order, e.Step)
+	g.byRank[g.filled[e.Rank]] = e.Step
+	g.filled[e.Rank]++
+}
+
+// Lane returns the lane of a step.
+func (g *Graph) Lane(step int32) int32 { return g.steps[step].lane }
+
+// OnRank returns a rank's steps in the order that they were taken.
+func (g *Graph) OnRank(rank int) []int32 {
+	return g.byRank[g.program.FirstStep(g.program.FirstLane(rank)):g.filled[rank]]
+}
+
+// predecessors appends the steps with an edge to step.
+func (g *Graph) predecessors(list []int32, step int32, messages bool) []int32 {
+	n := &g.steps[step]
+	if step > 0 && g.steps[step-1].lane == n.lane {
+		list = append(list, step-1)
+	}
+	if messages && n.sender != machine.None {
+		list = append(list, n.sender)
+	}
+	if n.after < n.until {
+		list = append(list, g.awaited[n.after:n.until]...)
+	}
+	return list
+}

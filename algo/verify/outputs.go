@@ -1,0 +1,105 @@
+package verify
+
+import "github.com/goccl/goccl/internal/schedule"
+
+// goal is what an output chunk must hold: one chunk of the inputs of the ranks from one up to
+// another, each once.
+type goal struct{ chunk, from, to int }
+
+func goalOf(s *schedule.Shape, rank, chunk int) goal {
+	block := s.BlockChunks()
+	switch s.Collective {
+	case schedule.ReduceScatter:
+		return goal{rank*block + chunk, 0, s.Ranks}
+	case schedule.Broadcast:
+		return goal{chunk, s.Root, s.Root + 1}
+	case schedule.AllGather, schedule.Gather:
+		return goal{chunk % block, chunk / block, chunk/block + 1}
+	case schedule.AllToAll:
+		return goal{rank*block + chunk%block, chunk / block, chunk/block + 1}
+	case schedule.Scatter:
+		return goal{rank*block + chunk, s.Root, s.Root + 1}
+	}
+	return goal{chunk, 0, s.Ranks}
+}
+
+func (g goal) has(s source) bool { return s.chunk == g.chunk && g.from <= s.rank && s.rank < g.to }
+
+// value returns the fingerprint of the goal's terms, without an order.
+func (g goal) value() value {
+	v := value{terms: uint32(g.to - g.from)}
+	for rank := g.from; rank < g.to; rank++ {
+		v.sum += source{rank, g.chunk}.value().sum
+	}
+	return v
+}
+
+// output is a chunk of a rank's output.
+type output struct{ rank, chunk int }
+
+func (m *memory) output(o output) value {
+	return m.peek(o.rank, m.origins[o.rank][schedule.Out]+o.chunk)
+}
+
+// maxExplained bounds the wrong outputs that are traced to their causes.
+const maxExplained = 12
+
+// checkOutputs compares every output with its goal, and explains the first that differ.
+func (c *checker) checkOutputs(m *memory) {
+	s := c.shape
+	var shared []value // the goals, where all ranks have the same and they are costly
+	if s.Collective == schedule.AllReduce {
+		shared = make([]value, s.Chunks)
+		for chunk := range shared {
+			shared[chunk] = goalOf(s, 0, chunk).value()
+		}
+	}
+	var wrong []output
+	explained := make(map[uint64]bool) // copies of a wrong value have one cause
+	for rank := range s.Ranks {
+		if !s.Has(rank, schedule.Out) {
+			continue
+		}
+		for chunk := range s.Size(schedule.Out) {
+			var want value
+			if shared != nil {
+				want = shared[chunk]
+			} else {
+				want = goalOf(s, rank, chunk).value()
+			}
+			got := m.output(output{rank, chunk})
+			if got.same(want) {
+				continue
+			}
+			c.report.WrongChunks++
+			if key := mix(got.sum) + want.sum; got != garbage && len(wrong) < maxExplained && !explained[key] {
+				explained[key] = true
+				wrong = append(wrong, output{rank, chunk})
+			}
+		}
+	}
+	if len(wrong) > 0 {
+		c.explain(m, wrong)
+	} else if shared != nil && !c.ResultsOnly && !c.failed() && c.counts[SumOrder] == 0 {
+		c.checkSumOrder(m)
+	}
+}
+
+// checkSumOrder warns if ranks may round the result of an AllReduce differently.
+func (c *checker) checkSumOrder(m *memory) {
+	var first output
+	differing := 0
+	for rank := 1; rank < c.shape.Ranks; rank++ {
+		for chunk := range c.shape.Chunks {
+			if o := (output{rank, chunk}); m.output(o).tree != m.output(output{0, chunk}).tree {
+				if differing++; differing == 1 {
+					first = o
+				}
+			}
+		}
+	}
+	if differing > 0 {
+		c.counts[SumOrder]++
+		c.explainOrder(m, first, differing)
+	}
+}

@@ -1,0 +1,107 @@
+package verify
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/algo/verify/internal/before"
+	"github.com/goccl/goccl/algo/verify/internal/machine"
+)
+
+// maxCycleShown bounds the related steps of a deadlock.
+const maxCycleShown = 7
+
+// checkProgress runs the schedule into data and graph, which may be nil, and reports whether
+// every message met its receive. It starts with links of capacity 1 and enlarges them only when
+// all lanes wait, and so finds the least capacity in one run.
+func (c *checker) checkProgress(data *memory, graph *before.Graph) bool {
+	visit := func(e *machine.Event) bool {
+		if e.Sender != machine.None && e.SentCount != e.Count {
+			c.reportCounts(e)
+		}
+		if graph != nil {
+			graph.Add(e)
+		}
+		return data.take(e)
+	}
+	var waits []machine.Wait // at the capacity asked for
+	m := machine.New(c.program)
+	for more := true; more; more = m.Grow() {
+		if !m.Run(visit) {
+			c.reportInFlight()
+			return false
+		}
+		if m.Capacity == c.Capacity && !m.Done() && !c.ResultsOnly {
+			waits = m.Waits()
+		}
+	}
+	if !m.Settled() {
+		if traffic := m.Traffic(); !c.reportImbalances(traffic) {
+			c.reportCycles(traffic.Cycles(m.Waits()), "at any link capacity")
+		}
+		return false
+	}
+	if c.report.LeastCapacity = m.Capacity; waits != nil {
+		c.reportCycles(m.Traffic().Cycles(waits), fmt.Sprintf("at link capacity %d (the least that passes is %d)", c.Capacity, m.Capacity))
+	}
+	return c.counts[CountMismatch] == 0
+}
+
+// rerun repeats the run of checkProgress on other data.
+func (c *checker) rerun(data *memory) bool {
+	m := machine.New(c.program)
+	for more := true; more; more = m.Grow() {
+		if !m.Run(data.take) {
+			c.reportInFlight()
+			return false
+		}
+	}
+	return true
+}
+
+func (c *checker) reportInFlight() {
+	c.add(TooBig, nowhere, "its messages in flight are beyond the %d MiB that a check may use for them; check it on fewer ranks or chunks", maxInFlight>>20)
+}
+
+func (c *checker) reportCounts(e *machine.Event) {
+	if c.admit(CountMismatch, e.Step) {
+		f := c.add(CountMismatch, c.site(e.Step, ""), "expects %s, but the message has %d", plural(e.Count, "chunk"), e.SentCount)
+		f.Related = []Site{c.site(e.Sender, "sent by")}
+	}
+}
+
+func (c *checker) reportImbalances(traffic *machine.Traffic) (found bool) {
+	for b := range traffic.Imbalances() {
+		if found = true; !c.admit(Unmatched, b.Step) {
+			continue
+		}
+		fault, other, role := "no receive meets this send", b.Receives, "last receive"
+		if b.Sends.Messages < b.Receives.Messages {
+			fault, other, role = "no send meets this receive", b.Sends, "last send"
+		}
+		f := c.add(Unmatched, c.site(b.Step, ""), "%s: on channel %d, rank %d sends %s to rank %d, which receives %d",
+			fault, b.Channel, b.From, plural(b.Sends.Messages, "message"), b.To, b.Receives.Messages)
+		if other.Messages > 0 {
+			f.Related = []Site{c.site(other.LastStep, role)}
+		}
+	}
+	return found
+}
+
+var waitsFor = [...]string{
+	machine.ForStep:    "waits for a step",
+	machine.ForMessage: "waits for a message",
+	machine.ForRoom:    "waits for room on its link",
+}
+
+func (c *checker) reportCycles(cycles [][]machine.Wait, when string) {
+	for _, cycle := range cycles {
+		if !c.admit(Deadlock, cycle[0].Step) {
+			continue
+		}
+		f := c.add(Deadlock, c.site(cycle[0].Step, ""), "%s, in a cycle of %s that each wait for the next, %s",
+			waitsFor[cycle[0].Cause], plural(len(cycle), "lane"), when)
+		for _, w := range cycle[1:min(len(cycle), 1+maxCycleShown)] {
+			f.Related = append(f.Related, c.site(w.Step, waitsFor[w.Cause]))
+		}
+	}
+}

@@ -1,0 +1,107 @@
+// Package verify decides whether a schedule computes its collective in every order that its
+// steps can run in, and if not, which step is at fault. It does no I/O, and equal inputs give
+// equal reports.
+//
+// It runs the schedule once on fingerprints of the chunks. That run stands for all others if no
+// two steps race, which it decides by happens-before: only a lane's order, a message and a
+// dependency put steps in order.
+package verify
+
+import (
+	"cmp"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/algo/verify/internal/before"
+	"github.com/goccl/goccl/algo/verify/internal/machine"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// Options adjusts a [Check]. The zero value is the default.
+type Options struct {
+	// Capacity is the number of messages that a link holds. 0 means 2, as in NCCL's Simple
+	// protocol. A step that receives and sends needs room for its message before it takes the other.
+	Capacity int
+	// ResultsOnly checks one order of the steps, on links without a bound. It does not look for
+	// races, for deadlocks that more capacity would resolve, or at the order of summation.
+	ResultsOnly bool
+
+	_ struct{}
+}
+
+const defaultCapacity = 2
+
+// checker is the state of one Check.
+type checker struct {
+	Options
+	shape   *schedule.Shape
+	program *machine.Program
+	size    size
+
+	report  *Report
+	counts  map[Kind]int
+	seen    map[Kind][]uint64 // a bit for each step
+	context string            // starts each message
+}
+
+// Check verifies a schedule under each placement that it claims. Nil options are the defaults.
+// A schedule that would take over about 2 GiB, or 2^27 moves of a chunk, is [Unknown].
+func Check(s *algo.Schedule, opts *Options) *Report {
+	c := &checker{report: &Report{Findings: []Finding{}}, counts: make(map[Kind]int), seen: make(map[Kind][]uint64)}
+	if opts != nil {
+		c.Options = *opts
+	}
+	c.Capacity = cmp.Or(c.Capacity, defaultCapacity)
+	form := (*schedule.Schedule)(s)
+	if form == nil || form.Shape().Check() != nil {
+		c.add(Invalid, nowhere, "the schedule is nil, or was never built")
+		return c.conclude()
+	}
+	c.shape, c.size = form.Shape(), measure(form)
+	r := c.report
+	r.Name, r.Collective, r.Ranks, r.Steps = c.shape.Name, c.shape.Collective.String(), c.shape.Ranks, c.size.steps
+	r.ResultsOnly = c.ResultsOnly
+	if c.Capacity < 0 {
+		c.add(Invalid, nowhere, "a link capacity of %d, want at least 1", c.Capacity)
+	} else if c.withinLimits(form) {
+		c.program = machine.NewProgram(form)
+		if c.checkOperands(); !c.failed() {
+			c.checkRuns()
+		}
+	}
+	return c.conclude()
+}
+
+// checkRuns runs the schedule under each placement. Only the data differ between them.
+func (c *checker) checkRuns() {
+	var graph *before.Graph
+	if c.needsOrder() {
+		graph = before.NewGraph(c.program)
+	}
+	data := c.newMemory(c.shape.Placement == schedule.InPlace)
+	if !c.checkProgress(data, graph) {
+		return
+	}
+	if c.shape.Collective == schedule.Barrier {
+		c.checkBarrier(graph)
+		return
+	}
+	c.checkData(data, graph)
+	if c.shape.Placement == schedule.AnyPlacement && !c.failed() {
+		c.context = "in place, "
+		if data = c.newMemory(true); c.rerun(data) {
+			c.checkData(data, graph)
+		}
+	}
+}
+
+func (c *checker) needsOrder() bool {
+	return c.shape.Collective == schedule.Barrier || c.size.concurrent && !c.ResultsOnly
+}
+
+func (c *checker) checkData(data *memory, graph *before.Graph) {
+	c.reportAccesses(data)
+	if graph != nil {
+		c.checkRaces(graph, data.inPlace)
+	}
+	c.checkOutputs(data)
+}
