@@ -1,6 +1,7 @@
 package msccl
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -101,6 +102,30 @@ func (g *gpu) keepsLastWord() bool {
 	})
 }
 
+// identify returns a custom document as the first collective that it verifies as. Those
+// that promise more come first: in place, an AllReduce is a right Reduce too.
 func (d *document) identify() (*schedule.Schedule, error) {
-	return nil, errorAt(d.line, "coll=\"custom\" does not say what the result should be: name the collective")
+	var malformed error
+	wellFormed := false
+	for _, c := range []schedule.Collective{
+		schedule.AllReduce, schedule.ReduceScatter, schedule.Reduce,
+		schedule.AllGather, schedule.AllToAll, schedule.Broadcast, schedule.Gather, schedule.Scatter,
+	} {
+		s, err := d.schedule(c)
+		if err == nil && d.declares(s.Shape()) && check(s) == nil {
+			return s, nil
+		}
+		malformed, wellFormed = cmp.Or(malformed, err), wellFormed || err == nil
+	}
+	if !wellFormed {
+		return nil, malformed
+	}
+	return nil, errorAt(d.line, `coll="custom" does not say what the result should be, and it is that of no standard collective; `+
+		"if it is meant to be, name that one to have the fault found")
+}
+
+// declares reports whether the file gives input and output a shape's sizes, or leaves them out.
+func (d *document) declares(shape *schedule.Shape) bool {
+	in, out := d.mostChunks(schedule.In), d.mostChunks(schedule.Out)
+	return (in == 0 || in == shape.Size(schedule.In)) && (out == 0 || out == shape.Size(schedule.Out))
 }
