@@ -3,6 +3,7 @@ package algo
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/goccl/goccl/internal/schedule"
 )
@@ -27,12 +28,9 @@ type builder struct {
 // Build calls program once for each rank and returns the schedule that it
 // describes. It checks that the schedule is well formed, not that it is right.
 func Build(spec Spec, program func(*Rank)) (*Schedule, error) {
-	shape := schedule.Shape{
-		Name: spec.Name, Collective: spec.Collective, Ranks: spec.Ranks, Root: spec.Root,
-		Chunks: spec.Chunks, Scratch: spec.Scratch, Placement: spec.Placement,
-	}
-	if err := shape.Check(); err != nil {
-		return nil, fmt.Errorf("algo: %s: %w", spec.Name, err)
+	shape, err := spec.shape()
+	if err != nil {
+		return nil, err
 	}
 	if program == nil {
 		return nil, fmt.Errorf("algo: %s: the program is nil", spec.Name)
@@ -44,8 +42,11 @@ func Build(spec Spec, program func(*Rank)) (*Schedule, error) {
 		b.current, b.rank = r, id
 		program(r)
 		for _, l := range r.lanes {
-			if l.times != 1 || l.after != nil || l.viaSwitch {
+			if l.times != 1 || l.after != nil {
 				l.fail("Times or After has no step to apply to")
+			}
+			if l.viaSwitch {
+				l.fail("ViaSwitch has no step to apply to")
 			}
 			lanes[id] = append(lanes[id], l.built)
 		}
@@ -56,14 +57,49 @@ func Build(spec Spec, program func(*Rank)) (*Schedule, error) {
 			return nil, fmt.Errorf("algo: %s: rank %d: %w", spec.Name, id, r.err)
 		}
 	}
+	b.current = nil
 	return (*Schedule)(schedule.New(shape, lanes)), nil
 }
 
+func (s Spec) shape() (schedule.Shape, error) {
+	shape := schedule.Shape{
+		Name: s.Name, Collective: s.Collective, Ranks: s.Ranks, Root: s.Root,
+		Chunks: s.Chunks, Scratch: s.Scratch, Placement: s.Placement,
+	}
+	if err := shape.Check(); err != nil {
+		return shape, fmt.Errorf("algo: %s: %w", s.Name, err)
+	}
+	return shape, nil
+}
+
+const maxPhases = 256
+
+// phaseNumber returns the number of a phase, which it adds to the shape if it is new.
+func phaseNumber(shape *schedule.Shape, name string) (uint16, error) {
+	at := slices.Index(shape.Phases, name)
+	if at < 0 {
+		if at = len(shape.Phases); at == maxPhases {
+			return 0, fmt.Errorf("over %d phases", maxPhases)
+		}
+		shape.Phases = append(shape.Phases, name)
+	}
+	return uint16(at + 1), nil
+}
+
+func stepCounts(lanes []schedule.Lane) []int {
+	steps := make([]int, len(lanes))
+	for i := range lanes {
+		steps[i] = lanes[i].Steps()
+	}
+	return steps
+}
+
 func checkDependencies(lanes []schedule.Lane) error {
+	counts := stepCounts(lanes)
 	for i := range lanes {
 		for _, r := range lanes[i].Runs {
 			for _, d := range r.After {
-				steps, last := lanes[d.Lane].Steps(), d.At(int(r.Times-1))
+				steps, last := counts[d.Lane], d.At(int(r.Times-1))
 				if min(d.Step, last) < 0 || max(d.Step, last) >= steps {
 					return fmt.Errorf("lane %d waits for steps %d to %d of lane %d, which has %d", i, d.Step, last, d.Lane, steps)
 				}

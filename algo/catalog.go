@@ -5,23 +5,6 @@ import (
 	"strings"
 )
 
-// An Algorithm makes the schedule for a call. For a collective or a number of ranks
-// that it does not serve, its error wraps [errors.ErrUnsupported].
-type Algorithm func(Params) (*Schedule, error)
-
-// Params is what an [Algorithm] is asked for. It ignores the fields that it has no use for.
-type Params struct {
-	Collective Collective
-	Ranks      int
-	Root       int
-	// RanksPerNode groups consecutive ranks into nodes. 0 puts all on one.
-	RanksPerNode int
-	// Pieces is the depth of a pipeline. 0 means 1.
-	Pieces int
-	// Radix is the fan-out of a binomial tree. 0 means 2.
-	Radix int
-}
-
 // Entry describes an algorithm that this package ships.
 type Entry struct {
 	Name        string
@@ -32,8 +15,30 @@ type Entry struct {
 
 // Catalog lists the shipped algorithms.
 func Catalog() []Entry {
+	type serves = []Collective
 	return []Entry{
-		{"ring", "NCCL's ring", []Collective{AllReduce, Reduce, ReduceScatter, Broadcast, AllGather}, Ring},
+		{"ring", "NCCL's ring", serves{AllReduce, Reduce, ReduceScatter, Broadcast, AllGather}, Ring},
+		{"bidirectional-ring", "two rings in opposite directions", serves{AllReduce, Reduce, ReduceScatter, Broadcast, AllGather}, BidirectionalRing},
+		{"tree", "NCCL's double binary tree, pipelined", serves{AllReduce}, Tree},
+		{"chain", "a pipeline through all ranks", serves{Reduce, Broadcast}, Chain},
+		{"binomial", "a binomial tree of any radix", serves{Reduce, Broadcast, Gather, Scatter}, Binomial},
+		{"scatter-allgather", "a binomial scatter, then a ring", serves{Broadcast}, ScatterAllGather},
+		{"recursive-doubling", "exchanges at distances 1, 2, 4", serves{AllReduce, AllGather}, RecursiveDoubling},
+		{"recursive-halving", "exchanges of a half, a quarter, an eighth", serves{ReduceScatter}, RecursiveHalving},
+		{"halving-doubling", "Rabenseifner's: halving, then doubling", serves{AllReduce}, HalvingDoubling},
+		{"bruck", "log n steps for any number of ranks", serves{AllGather, AllToAll}, Bruck},
+		{"pat", "shifted binomial trees; far hops carry least", serves{ReduceScatter, AllGather}, PAT},
+		{"pairwise", "step s sends to rank r+s", serves{AllToAll}, Pairwise},
+		{"pairwise-xor", "step s exchanges with rank r xor s", serves{AllToAll}, PairwiseXOR},
+		{"two-step", "regroups inside nodes, for fewer network messages", serves{AllToAll}, TwoStep},
+		{"one-shot", "every rank sends everything to every other", serves{AllReduce}, OneShot},
+		{"two-shot", "a direct reduce-scatter, then a direct all-gather", serves{AllReduce, ReduceScatter, AllGather}, TwoShot},
+		{"hierarchical", "rings inside nodes and across them", serves{AllReduce}, Hierarchical},
+		{"torus", "two-way rings along rows and columns", serves{AllReduce}, Torus},
+		{"swing", "halving and doubling with shorter hops on a ring", serves{AllReduce}, Swing},
+		{"swing-latency", "recursive doubling with Swing's peers", serves{AllReduce}, SwingLatency},
+		{"in-switch", "the node's switch reduces and copies, as in NVLS", serves{AllReduce, ReduceScatter, AllGather}, InSwitch},
+		{"dissemination", "signals at distances 1, 2, 4", serves{Barrier}, Dissemination},
 	}
 }
 

@@ -1,6 +1,11 @@
 package algo
 
-import "github.com/goccl/goccl/internal/schedule"
+import (
+	"errors"
+	"fmt"
+
+	"github.com/goccl/goccl/internal/schedule"
+)
 
 // Chunk names chunks of one of a rank's buffers. Numbers wrap around, so -1 is the last.
 type Chunk struct {
@@ -39,4 +44,32 @@ func (c Chunk) Span(n, gap int) Chunk {
 func (c Chunk) Within(from, to int) Chunk {
 	c.windowed, c.from, c.to = true, from, to
 	return c
+}
+
+// locate returns the index of the chunks on a rank.
+func (c Chunk) locate(shape *schedule.Shape, rank int) (x schedule.Index, err error) {
+	size := shape.Size(c.area)
+	if !c.windowed {
+		c.to = size
+	}
+	if c.more == 0 {
+		c.gap = 0
+	}
+	switch window := c.to - c.from; {
+	case shape.Collective == Barrier:
+		return x, errors.New("it uses a chunk, but a Barrier has none")
+	case size == 0:
+		return x, errors.New("it uses scratch, but Spec.Scratch is 0")
+	case shape.Placement != InPlace && !shape.Has(rank, c.area):
+		return x, fmt.Errorf("it uses the %vput, which in %v only the root has", c.area, shape.Collective)
+	case c.from < 0 || c.from >= c.to || c.to > size:
+		return x, fmt.Errorf("Within(%d, %d) is no range of the %d chunks of %v", c.from, c.to, size, c.area)
+	case c.more < 0 || c.more >= window:
+		return x, fmt.Errorf("a span of %d chunks, want 1 to %d", c.more+1, window)
+	}
+	x = wrap(c.index, c.stride, c.gap, c.from, c.to)
+	if distinct := int(x.Mod) / gcd(int(x.Mod), int(x.Gap)); c.more >= distinct {
+		return x, fmt.Errorf("a span of %d chunks with gap %d names a chunk twice", c.more+1, c.gap)
+	}
+	return x, nil
 }

@@ -14,37 +14,13 @@ func ExampleRing() {
 	}
 	fmt.Print(s)
 	// Output:
-	// ring: Reduce, ranks 3, chunks 1, root 1
+	// ring: Reduce, ranks 3, chunks 1, root 1, in or out of place
 	// rank 0, lane 0, channel 0
 	//   1 x receive from 2, take in[0], send to 1
 	// rank 1, lane 0, channel 0
 	//   1 x receive from 0, take in[0], write out[0]
 	// rank 2, lane 0, channel 0
 	//   1 x take in[0], send to 0
-}
-
-// On one node, a tree is a chain that is folded from its tail to its head.
-func ExampleTree() {
-	s, err := algo.Tree(3, 0, 0)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Print(s)
-	// Output:
-	// tree: AllReduce, ranks 3, chunks 1
-	// rank 0, lane 0, channel 0
-	//   1 x receive from 1, take in[0], write out[0]
-	//   1 x take out[0], send to 1
-	// rank 1, lane 0, channel 0
-	//   1 x receive from 2, take in[0], write out[0]
-	//   1 x take out[0], send to 0
-	// rank 1, lane 1, channel 0
-	//   1 x receive from 0, write out[0]
-	//   1 x take out[0], send to 2
-	// rank 2, lane 0, channel 0
-	//   1 x take in[0], send to 1
-	// rank 2, lane 1, channel 0
-	//   1 x receive from 1, write out[0]
 }
 
 // Each rank sends every other its block directly, and reduces the blocks that arrive.

@@ -49,20 +49,16 @@ func (l *Lane) Within(from, to int) *Lane {
 
 // Phase labels the later steps, for drawings and reports.
 func (l *Lane) Phase(name string) *Lane {
-	phases := &l.rank.shape.Phases
-	at := slices.Index(*phases, name)
-	if at < 0 {
-		if at = len(*phases); at == maxPhases {
-			l.fail("over %d phases", maxPhases)
-			return l
-		}
-		*phases = append(*phases, name)
+	if l.rank != l.rank.current { // the schedule may be in use by now
+		l.fail("the lane belongs to rank %d", l.rank.ID)
+		return l
 	}
-	l.phase = uint16(at + 1)
+	var err error
+	if l.phase, err = phaseNumber(l.rank.shape, name); err != nil {
+		l.fail("%v", err)
+	}
 	return l
 }
-
-const maxPhases = 256
 
 // ViaSwitch leaves the repeats of the next step to a reducing switch, such as NVLink SHARP.
 // If they send one source, it leaves the rank once; if they reduce what they receive, that
@@ -185,29 +181,11 @@ func (l *Lane) add(action schedule.Action, src, dst Chunk) {
 }
 
 func (l *Lane) locate(c Chunk) schedule.Index {
-	shape := l.rank.shape
-	size := shape.Size(c.area)
-	if !c.windowed {
-		c.to = size
+	x, err := c.locate(l.rank.shape, l.rank.rank)
+	if err != nil {
+		l.fail("%v", err)
 	}
-	if c.more == 0 {
-		c.gap = 0
-	}
-	switch {
-	case shape.Collective == Barrier:
-		l.fail("it uses a chunk, but a Barrier has none")
-	case size == 0:
-		l.fail("it uses scratch, but Spec.Scratch is 0")
-	case shape.Placement != InPlace && !shape.Has(l.rank.rank, c.area):
-		l.fail("it uses the %vput, which in %v only the root has", c.area, shape.Collective)
-	case c.from < 0 || c.from >= c.to || c.to > size:
-		l.fail("Within(%d, %d) is no range of the %d chunks of %v", c.from, c.to, size, c.area)
-	case c.more < 0 || c.more >= c.to-c.from:
-		l.fail("a span of %d chunks, want 1 to %d", c.more+1, c.to-c.from)
-	default:
-		return wrap(c.index, c.stride, c.gap, c.from, c.to)
-	}
-	return schedule.Index{}
+	return x
 }
 
 func (l *Lane) fail(format string, args ...any) {

@@ -1,23 +1,16 @@
 package algo_test
 
 import (
-	"os"
-	"strings"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 
 	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/internal/schedule"
 )
-
-func assertListing(t *testing.T, file string, s *algo.Schedule) {
-	t.Helper()
-	want, err := os.ReadFile("testdata/" + file)
-	require.NoError(t, err)
-	assert.Equal(t, strings.ReplaceAll(string(want), "\r\n", "\n"), s.String())
-}
 
 func TestRingListing(t *testing.T) {
 	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 4})
@@ -62,4 +55,27 @@ func TestRingArguments(t *testing.T) {
 	assert.EqualError(t, err, "algo: ring: root 4 is not one of the 4 ranks")
 	_, err = algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 4, Root: -1})
 	assert.NoError(t, err, "a collective without a root ignores it")
+}
+
+func TestRingsInAnyOrders(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		ranks := []int{0, 1, 2, 3, 4, 5, 6}[:rapid.IntRange(1, 7).Draw(t, "ranks")]
+		orders := rapid.SliceOfN(rapid.OneOf(rapid.Permutation(ranks), rapid.Just[[]int](nil)), 0, 3).Draw(t, "orders")
+		s, err := algo.Rings(orders...)(algo.Params{
+			Collective: rapid.SampledFrom([]algo.Collective{algo.AllReduce, algo.Reduce, algo.ReduceScatter, algo.Broadcast, algo.AllGather}).Draw(t, "collective"),
+			Ranks:      len(ranks), Root: rapid.SampledFrom(ranks).Draw(t, "root"),
+		})
+		require.NoError(t, err)
+		requireRight(t, s, false)
+	})
+}
+
+func TestRingsRefusesBadOrders(t *testing.T) {
+	p := algo.Params{Collective: algo.AllReduce, Ranks: 3}
+	_, err := algo.Rings(nil, []int{0, 1, 1})(p)
+	assert.EqualError(t, err, "algo: rings: order 1 has rank 1, want each of 0 to 2 once")
+	_, err = algo.Rings([]int{0, 1, 3})(p)
+	assert.ErrorContains(t, err, "order 0 has rank 3")
+	_, err = algo.Rings([]int{1, 0})(p)
+	assert.ErrorIs(t, err, errors.ErrUnsupported)
 }

@@ -17,12 +17,12 @@ import (
 // fold, and its parent or -1.
 func treeShape(t *testing.T, ranks, perNode, half int) (parents []int, children [][]int) {
 	t.Helper()
-	s, err := algo.Tree(ranks, perNode, half)
+	s, err := algo.Tree(algo.Params{Collective: algo.AllReduce, Ranks: ranks, RanksPerNode: perNode})
 	require.NoError(t, err)
 	parents, children = slices.Repeat([]int{-1}, ranks), make([][]int, ranks)
 	for rank := range ranks {
-		for step := range (*schedule.Schedule)(s).Steps(rank, 0) {
-			if step.Action.Has(schedule.Receive) {
+		for _, lane := range form(s).Lanes(rank) {
+			if step := lane.Runs[0].Step(0); lane.Channel == half && step.Action.Has(schedule.Receive) && step.Action.Has(schedule.Read) {
 				require.Equal(t, -1, parents[step.Sender], "rank %d has two parents", step.Sender)
 				parents[step.Sender], children[rank] = rank, append(children[rank], step.Sender)
 			}
@@ -43,12 +43,6 @@ func drawTree(children [][]int, rank int) string {
 		return fmt.Sprintf("%d-%s", rank, below[0])
 	}
 	return fmt.Sprintf("%d-{%s}", rank, strings.Join(below, ","))
-}
-
-func TestTreeListing(t *testing.T) {
-	s, err := algo.Tree(4, 1, 0)
-	require.NoError(t, err)
-	assertListing(t, "tree4.txt", s)
 }
 
 func TestTreeShapes(t *testing.T) {
@@ -129,22 +123,5 @@ func TestTreeFollowsNCCLsRules(t *testing.T) {
 				require.Equal(t, want, got, "Tree(%d, %d, %d)", ranks, perNode, half)
 			}
 		}
-	}
-}
-
-func TestTreeArguments(t *testing.T) {
-	for _, tt := range []struct {
-		ranks, perNode, half int
-		want                 string
-	}{
-		{0, 0, 0, "0 ranks, want 1 to 16384"},
-		{-3, 2, 0, "-3 ranks"},
-		{16385, 8, 0, "16385 ranks"},
-		{4, -1, 0, "-1 ranks per node"},
-		{4, 1, 2, "half 2"},
-		{4, 1, -1, "half -1"},
-	} {
-		_, err := algo.Tree(tt.ranks, tt.perNode, tt.half)
-		assert.ErrorContains(t, err, tt.want)
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/backend/sim/internal/expr"
+	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/internal/schedule"
 )
 
@@ -33,7 +34,7 @@ func TestLargestRingIsOneInstruction(t *testing.T) {
 }
 
 func TestTreeNeedsALogarithmicStack(t *testing.T) {
-	p, err := derive(algo.Tree(4096, 1, 1))
+	p, err := derive(plan.HalfTree(4096, 1, 1))
 	require.NoError(t, err)
 	assert.True(t, p.Uniform)
 	assert.LessOrEqual(t, p.Depth, 12)

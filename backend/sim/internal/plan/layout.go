@@ -53,7 +53,7 @@ func (p *Planner) algorithm(key algorithmKey) (*Algorithm, error) {
 		err error
 	)
 	if key.variant >= firstTree {
-		s, err = algo.Tree(key.ranks, p.RanksPerNode, int(key.variant-firstTree))
+		s, err = HalfTree(key.ranks, p.RanksPerNode, int(key.variant-firstTree))
 	} else {
 		s, err = algo.Ring(algo.Params{Collective: schedule.Collective(key.variant), Ranks: key.ranks})
 	}

@@ -1,0 +1,134 @@
+package algo
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Binomial is a binomial tree about the root. With Radix 2 it takes L steps: of M bytes each
+// in Reduce and Broadcast, and of fM bytes in all in Gather and Scatter. With radix r
+// there are ceil(log_r n) levels, of r-1 messages each.
+func Binomial(params Params) (*Schedule, error) {
+	spec, err := params.spec("binomial", Reduce, Broadcast, Gather, Scatter)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Collective != Broadcast {
+		spec.Scratch = 1
+	}
+	if spec.Collective.Blocked() {
+		for _, child := range binomialTree(spec, params.Radix, spec.Root).children {
+			spec.Scratch = max(spec.Scratch, child.size)
+		}
+	}
+	return spec.build(func(p *Rank) {
+		v := binomialTree(spec, params.Radix, p.ID)
+		l := p.Lane(v.parent, v.parent)
+		switch spec.Collective {
+		case Reduce:
+			v.reduce(l)
+		case Broadcast:
+			v.broadcast(l)
+		case Gather:
+			v.gather(l)
+		default:
+			v.scatter(l)
+		}
+	})
+}
+
+// subtree is some ranks in a row, which may wrap around, led by the first.
+type subtree struct{ rank, size int }
+
+// vertex is a rank's place in a binomial tree. Its children come nearest first.
+type vertex struct {
+	subtree
+	isRoot   bool
+	parent   int
+	children []subtree
+}
+
+func binomialTree(spec Spec, radix, rank int) vertex {
+	n, at := spec.Ranks, spec.afterRoot(rank)
+	radix = min(cmp.Or(radix, 2), n)
+	v := vertex{subtree: subtree{rank, 1}, isRoot: at == 0}
+	for reach := 1; reach < n; reach *= radix {
+		if offset := at % (reach * radix); offset != 0 {
+			v.parent = rank - offset
+			break
+		}
+		for offset := reach; offset < reach*radix && at+offset < n; offset += reach {
+			child := subtree{rank + offset, min(reach, n-at-offset)}
+			v.children, v.size = append(v.children, child), v.size+child.size
+		}
+	}
+	return v
+}
+
+func (v vertex) reduce(l *Lane) {
+	partial, sum := In(0), Scratch(0)
+	if v.isRoot {
+		sum = Out(0)
+	}
+	for i, child := range v.children {
+		if l.From(child.rank, 0); !v.isRoot && i == len(v.children)-1 {
+			l.RecvReduceSend(partial)
+			return
+		}
+		l.RecvReduceCopy(partial, sum)
+		partial = sum
+	}
+	if !v.isRoot {
+		l.Send(partial)
+	}
+}
+
+func (v vertex) broadcast(l *Lane) {
+	data := In(0)
+	if !v.isRoot {
+		data = Out(0)
+		l.Recv(data)
+	}
+	for _, child := range slices.Backward(v.children) {
+		l.To(child.rank, 0).Send(data)
+	}
+	if v.isRoot {
+		l.Copy(In(0), Out(0))
+	}
+}
+
+// blocks returns where v keeps a subtree's blocks: in scratch, or in the root's whole buffer.
+func (v vertex) blocks(t subtree, whole func(int) Chunk) Chunk {
+	if v.isRoot {
+		return whole(t.rank).Span(t.size, 1)
+	}
+	return Scratch(t.rank-v.rank).Span(t.size, 1)
+}
+
+func (v vertex) gather(l *Lane) {
+	if len(v.children) == 0 {
+		l.Send(In(0))
+		return
+	}
+	l.Copy(In(0), v.blocks(subtree{v.rank, 1}, Out))
+	for _, child := range v.children {
+		l.From(child.rank, 0).Recv(v.blocks(child, Out))
+	}
+	if !v.isRoot {
+		l.Send(v.blocks(v.subtree, Out))
+	}
+}
+
+func (v vertex) scatter(l *Lane) {
+	if len(v.children) == 0 {
+		l.Recv(Out(0))
+		return
+	}
+	if !v.isRoot {
+		l.Recv(v.blocks(v.subtree, In))
+	}
+	for _, child := range slices.Backward(v.children) {
+		l.To(child.rank, 0).Send(v.blocks(child, In))
+	}
+	l.Copy(v.blocks(subtree{v.rank, 1}, In), Out(0))
+}

@@ -1,0 +1,110 @@
+package algo
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// An Algorithm makes the schedule for a call. For a collective or a number of ranks
+// that it does not serve, its error wraps [errors.ErrUnsupported].
+//
+// The shipped ones give their costs for n ranks and M bytes in the larger of input and
+// output, with L = ceil(log2 n), f = (n-1)/n and k pieces. Bytes are those that the
+// busiest rank sends.
+type Algorithm func(Params) (*Schedule, error)
+
+// Params is what an [Algorithm] is asked for. It ignores the fields that it has no use for,
+// though the shipped ones refuse a value that none could use.
+type Params struct {
+	Collective Collective
+	Ranks      int
+	Root       int
+	// RanksPerNode groups consecutive ranks into nodes. 0 puts all on one.
+	RanksPerNode int
+	// Pieces is the depth of a pipeline, up to 65536. 0 means 1.
+	Pieces int
+	// Radix is the fan-out of a binomial tree. 0 means 2.
+	Radix int
+}
+
+const (
+	maxPieces = 1 << 16
+	// maxRuns bounds a shipped algorithm whose steps do not fold into a few runs: about 1 GiB.
+	maxRuns = 1 << 23
+)
+
+// spec checks p for an algorithm that serves some collectives, and returns the plainest
+// Spec: a chunk for each block, no scratch, and right in either placement.
+func (p Params) spec(name string, serves ...Collective) (Spec, error) {
+	spec := Spec{Name: name, Collective: p.Collective, Ranks: p.Ranks, Placement: AnyPlacement}
+	if p.Collective.Rooted() {
+		spec.Root = p.Root
+	}
+	if p.Collective.Blocked() {
+		spec.Chunks = p.Ranks
+	} else if p.Collective != Barrier {
+		spec.Chunks = 1
+	}
+	_, err := spec.shape()
+	switch {
+	case err != nil:
+	case p.RanksPerNode < 0:
+		err = fmt.Errorf("algo: %s: %d ranks per node, want at least 0", name, p.RanksPerNode)
+	case p.Pieces < 0 || p.Pieces > maxPieces:
+		err = fmt.Errorf("algo: %s: %d pieces, want 0 to %d", name, p.Pieces, maxPieces)
+	case p.Radix < 0 || p.Radix == 1:
+		err = fmt.Errorf("algo: %s: radix %d, want 0 or at least 2", name, p.Radix)
+	case !slices.Contains(serves, p.Collective):
+		err = spec.unsupported("it serves %v, not %v", serves, p.Collective)
+	}
+	return spec, err
+}
+
+func (p Params) pieces() int { return max(1, p.Pieces) }
+
+func (p Params) perNode() int {
+	if p.RanksPerNode == 0 {
+		return p.Ranks
+	}
+	return min(p.RanksPerNode, p.Ranks)
+}
+
+func (s Spec) unsupported(format string, args ...any) error {
+	return fmt.Errorf("algo: %s: %w: %s", s.Name, errors.ErrUnsupported, fmt.Sprintf(format, args...))
+}
+
+func (s Spec) needPowerOfTwo() error {
+	if s.Ranks&(s.Ranks-1) != 0 {
+		return s.unsupported("%v needs a power of two of ranks, not %d", s.Collective, s.Ranks)
+	}
+	return nil
+}
+
+func (s Spec) needGroupsOf(size int) error {
+	if s.Ranks%size != 0 {
+		return s.unsupported("%d ranks do not divide into groups of %d", s.Ranks, size)
+	}
+	return nil
+}
+
+func (s Spec) needRoomFor(runsPerRank int) error {
+	if runsPerRank > maxRuns/s.Ranks {
+		return s.unsupported("%d ranks would each need %d runs of steps, over %d in all", s.Ranks, runsPerRank, maxRuns)
+	}
+	return nil
+}
+
+// build is [Build] for a program that needs two ranks or more: one alone just copies.
+func (s Spec) build(program func(*Rank)) (*Schedule, error) {
+	if s.Ranks == 1 {
+		s.Chunks, s.Scratch = 1, 0
+		program = func(p *Rank) { p.Lane(0, 0).Copy(In(0), Out(0)) }
+	}
+	return Build(s, program)
+}
+
+// noPeer stands for a peer that no step uses, or that is set later.
+const noPeer = -1
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

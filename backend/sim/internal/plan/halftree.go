@@ -1,0 +1,32 @@
+package plan
+
+import (
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/internal/doubletree"
+)
+
+// HalfTree returns half 0 or 1 of [algo.Tree], for all of a channel's bytes. NCCL runs
+// half 0 on the first half of its channels, and half 1 on the rest.
+func HalfTree(ranks, ranksPerNode, half int) (*algo.Schedule, error) {
+	t := doubletree.New(ranks, ranksPerNode, half)
+	return algo.Build(algo.Spec{Name: "tree", Collective: algo.AllReduce, Ranks: ranks, Chunks: 1}, func(p *algo.Rank) {
+		parent, children := t.Parent(p.ID), t.Children(p.ID)
+		up, partial, out := p.Lane(doubletree.None, parent), algo.In(0), algo.Out(0)
+		for _, child := range children {
+			up.From(child, 0).RecvReduceCopy(partial, out)
+			partial = out
+		}
+		down := up
+		switch {
+		case parent != doubletree.None:
+			up.Send(partial)
+			down = p.Lane(parent, doubletree.None)
+			down.Recv(out)
+		case ranks == 1:
+			up.Copy(partial, out)
+		}
+		for _, child := range children {
+			down.To(child, 0).Send(out)
+		}
+	})
+}
