@@ -69,22 +69,22 @@ func (m *memory) checkOverlap(e *machine.Event) {
 }
 
 func (c *checker) reportAccesses(m *memory) {
-	report := func(kind Kind, log *accessLog, warning bool, format string) {
+	report := func(kind Kind, log *accessLog, format string) {
 		for _, a := range log.first {
-			if warning && !c.admit(kind, a.step) {
-				continue
+			if c.admit(kind, machine.None) {
+				c.add(kind, c.site(a.step, ""), format, a.area, a.chunk)
 			}
-			f := c.add(kind, c.site(a.step, ""), format, a.area, a.chunk)
-			f.Warning = warning
 		}
-		if !warning {
-			c.counts[kind] += log.steps
-		}
+		c.counts[kind] += log.steps - len(log.first)
 	}
-	report(UnwrittenRead, &m.faults.unwritten, false, "reads %v[%d] before any step has written it")
-	report(ModifiedInput, &m.faults.modified, false, "changes %v[%d], but only an in-place schedule may change its input")
-	report(Overlap, &m.faults.clobbered, false, "its source and destination overlap: it overwrites %v[%d] before it reads it")
-	if m.faults.clobbered.steps == 0 {
-		report(Overlap, &m.faults.shifted, true, "its source and destination overlap at %v[%d], which is safe only if it moves the chunks one after another; a GPU does not")
+	f := &m.faults
+	report(UnwrittenRead, &f.unwritten, "reads %v[%d] before any step has written it")
+	report(ModifiedInput, &f.modified, "changes %v[%d], but only an in-place schedule may change its input")
+	report(Overlap, &f.clobbered, "its source and destination overlap: it overwrites %v[%d] before it reads it")
+	if f.shifted.steps > 0 && c.counts[Overlap] == 0 {
+		a := f.shifted.first[0]
+		c.counts[Overlap]++
+		c.add(Overlap, c.site(a.step, ""), "its source and destination overlap at %v[%d], which is safe only while chunks move one after another, and not on a GPU (%s in all)",
+			a.area, a.chunk, plural(f.shifted.steps, "such step")).Warning = true
 	}
 }

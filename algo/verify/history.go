@@ -50,3 +50,79 @@ func (c *checker) replay(m *memory) bool {
 	m.history = &history{moves: make([]move, 1, 1+c.size.moves), inputChunks: m.inputChunks}
 	return c.rerun(m)
 }
+
+func (h *history) reduces(r ref) bool { return h.moves[r].own != 0 && h.moves[r].other != 0 }
+
+// first returns the earliest move with a property, or 0.
+func (h *history) first(has func(ref) bool) ref {
+	for r := ref(1); int(r) < len(h.moves); r++ {
+		if has(r) {
+			return r
+		}
+	}
+	return 0
+}
+
+// ancestry returns how often each earlier move's value is a part of one's, up to 2. It passes
+// each use of an input chunk to visit.
+func (h *history) ancestry(of ref, visit func(leaf ref, times uint8)) []uint8 {
+	times := make([]uint8, of+1)
+	times[of] = 1
+	for r := of; r > 0; r-- {
+		if times[r] == 0 {
+			continue
+		}
+		for _, operand := range [...]ref{h.moves[r].own, h.moves[r].other} {
+			if operand < 0 {
+				visit(operand, times[r])
+			} else {
+				times[operand] = min(times[operand]+times[r], 2)
+			}
+		}
+	}
+	return times
+}
+
+// holders is the set of values that have certain input chunks among their terms.
+type holders struct {
+	leaves func(ref) bool
+	moves  []bool
+}
+
+func (s holders) has(r ref) bool {
+	if r < 0 {
+		return s.leaves(r)
+	}
+	return s.moves[r]
+}
+
+func (h *history) holders(leaves func(ref) bool) holders {
+	s := holders{leaves, make([]bool, len(h.moves))}
+	for r, mv := range h.moves {
+		s.moves[r] = s.has(mv.own) || s.has(mv.other)
+	}
+	return s
+}
+
+// pathTo follows a value back through holders, to the move that reads the input.
+func (h *history) pathTo(from ref, s holders) []ref {
+	var path []ref
+	for from > 0 {
+		path = append(path, from)
+		if mv := h.moves[from]; s.has(mv.own) {
+			from = mv.own
+		} else {
+			from = mv.other
+		}
+	}
+	return path
+}
+
+// used reports for each move whether another takes its value.
+func (h *history) used() []bool {
+	used := make([]bool, len(h.moves))
+	for _, mv := range h.moves {
+		used[max(mv.own, 0)], used[max(mv.other, 0)] = true, true
+	}
+	return used
+}

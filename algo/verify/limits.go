@@ -53,7 +53,8 @@ func (c *checker) withinLimits(s *schedule.Schedule) bool {
 		return false
 	}
 	inPlace := c.shape.Placement == schedule.InPlace
-	bytes := ranks*int64(c.storedCells(inPlace))*bytesPerValue + z.lanes*bytesPerLane + machine.LinkBytes(s)
+	stored := max(c.storedCells(inPlace), c.storedCells(c.shape.Placement != schedule.OutOfPlace))
+	bytes := ranks*int64(stored)*bytesPerValue + z.lanes*bytesPerLane + machine.LinkBytes(s)
 	if bytes > maxBytes || ranks*int64(c.shape.Cells(inPlace)) > maxCells {
 		c.add(TooBig, nowhere, "the buffers and links of its ranks are beyond the %d MiB that a check may use for them; check it on fewer ranks or chunks", maxBytes>>20)
 		return false

@@ -1,6 +1,10 @@
 package verify
 
-import "github.com/goccl/goccl/internal/schedule"
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/internal/schedule"
+)
 
 // goal is what an output chunk must hold: one chunk of the inputs of the ranks from one up to
 // another, each once.
@@ -23,6 +27,13 @@ func goalOf(s *schedule.Shape, rank, chunk int) goal {
 	return goal{chunk, 0, s.Ranks}
 }
 
+func (g goal) String() string {
+	if g.to-g.from == 1 {
+		return source{g.from, g.chunk}.String()
+	}
+	return fmt.Sprintf("the sum of every rank's in[%d]", g.chunk)
+}
+
 func (g goal) has(s source) bool { return s.chunk == g.chunk && g.from <= s.rank && s.rank < g.to }
 
 // value returns the fingerprint of the goal's terms, without an order.
@@ -36,6 +47,8 @@ func (g goal) value() value {
 
 // output is a chunk of a rank's output.
 type output struct{ rank, chunk int }
+
+func (o output) String() string { return fmt.Sprintf("rank %d's out[%d]", o.rank, o.chunk) }
 
 func (m *memory) output(o output) value {
 	return m.peek(o.rank, m.origins[o.rank][schedule.Out]+o.chunk)
@@ -82,24 +95,5 @@ func (c *checker) checkOutputs(m *memory) {
 		c.explain(m, wrong)
 	} else if shared != nil && !c.ResultsOnly && !c.failed() && c.counts[SumOrder] == 0 {
 		c.checkSumOrder(m)
-	}
-}
-
-// checkSumOrder warns if ranks may round the result of an AllReduce differently.
-func (c *checker) checkSumOrder(m *memory) {
-	var first output
-	differing := 0
-	for rank := 1; rank < c.shape.Ranks; rank++ {
-		for chunk := range c.shape.Chunks {
-			if o := (output{rank, chunk}); m.output(o).tree != m.output(output{0, chunk}).tree {
-				if differing++; differing == 1 {
-					first = o
-				}
-			}
-		}
-	}
-	if differing > 0 {
-		c.counts[SumOrder]++
-		c.explainOrder(m, first, differing)
 	}
 }

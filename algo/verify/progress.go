@@ -74,14 +74,16 @@ func (c *checker) reportImbalances(traffic *machine.Traffic) (found bool) {
 		if found = true; !c.admit(Unmatched, b.Step) {
 			continue
 		}
-		fault, other, role := "no receive meets this send", b.Receives, "last receive"
+		fault, other, peer, verb := "no receive meets this send", b.Receives, b.To, "receive"
 		if b.Sends.Messages < b.Receives.Messages {
-			fault, other, role = "no send meets this receive", b.Sends, "last send"
+			fault, other, peer, verb = "no send meets this receive", b.Sends, b.From, "send"
 		}
 		f := c.add(Unmatched, c.site(b.Step, ""), "%s: on channel %d, rank %d sends %s to rank %d, which receives %d",
 			fault, b.Channel, b.From, plural(b.Sends.Messages, "message"), b.To, b.Receives.Messages)
 		if other.Messages > 0 {
-			f.Related = []Site{c.site(other.LastStep, role)}
+			f.Related = []Site{c.site(other.LastStep, "the last "+verb)}
+		} else {
+			f.Related = []Site{{Rank: int(peer), Lane: -1, Step: -1, Role: "has no such " + verb}}
 		}
 	}
 	return found

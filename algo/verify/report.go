@@ -94,7 +94,9 @@ func (f Finding) String() string {
 		fmt.Fprintf(&b, "\n    this step: %s", f.Action)
 	}
 	for _, s := range f.Related {
-		fmt.Fprintf(&b, "\n    %s: %v: %s", s.Role, s, s.Action)
+		if fmt.Fprintf(&b, "\n    %s: %v", s.Role, s); s.Action != "" {
+			fmt.Fprintf(&b, ": %s", s.Action)
+		}
 	}
 	return b.String()
 }

@@ -1,5 +1,7 @@
 package verify
 
+import "fmt"
+
 // value is the fingerprint of what a chunk holds. The zero value is a chunk that no step has
 // written; an input is made up when it is read.
 type value struct {
@@ -31,6 +33,8 @@ func mix(x uint64) uint64 {
 
 // source is a chunk of a rank's input.
 type source struct{ rank, chunk int }
+
+func (s source) String() string { return fmt.Sprintf("rank %d's in[%d]", s.rank, s.chunk) }
 
 func (s source) value() value {
 	h := mix(uint64(s.rank)<<32 | uint64(s.chunk))

@@ -88,7 +88,7 @@ func (c *checker) checkRuns() {
 	c.checkData(data, graph)
 	if c.shape.Placement == schedule.AnyPlacement && !c.failed() {
 		c.context = "in place, "
-		if data = c.newMemory(true); c.rerun(data) {
+		if data := c.newMemory(true); c.rerun(data) {
 			c.checkData(data, graph)
 		}
 	}
