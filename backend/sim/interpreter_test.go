@@ -11,7 +11,7 @@ import (
 // unbounded, all chunks are padded to one length, and arithmetic is scalar.
 type interpreter struct {
 	*operands
-	fused  bool
+	fused, scaledFirst  bool
 	chunks [][3][][]uint64 // by rank, area and number
 	links  map[[3]int][][]uint64
 }
@@ -47,6 +47,7 @@ func (o *operands) interpret(s *schedule.Schedule, fused bool) [][]byte {
 				m.chunks[rank][schedule.In][chunk] = values
 			}
 		}
+		m.alias(shape)
 		m.run(s)
 		for rank, output := range outputs {
 			for chunk, values := range m.chunks[rank][schedule.Out] {
@@ -61,6 +62,20 @@ func (o *operands) interpret(s *schedule.Schedule, fused bool) [][]byte {
 		outputs[rank] = o.withBias(rank, outputs[rank])
 	}
 	return outputs
+}
+
+// alias makes input and output one buffer, which starts with the scaled input, if the schedule is in place.
+func (m *interpreter) alias(shape *schedule.Shape) {
+	for rank := 0; rank < m.ranks && shape.Placement == schedule.InPlace; rank++ {
+		areas, whole := &m.chunks[rank], make([][]uint64, shape.Chunks)
+		part := func(chunks int) [][]uint64 { return whole[rank*chunks%len(whole):][:chunks] }
+		in := part(len(areas[schedule.In]))
+		for chunk := range in {
+			in[chunk] = m.read(rank, true, areas[schedule.In][chunk], nil)
+		}
+		areas[schedule.In], areas[schedule.Out] = in, part(len(areas[schedule.Out]))
+	}
+	m.scaledFirst = shape.Placement == schedule.InPlace
 }
 
 func (m *interpreter) finish(bits uint64) uint64 {
@@ -95,36 +110,40 @@ func (m *interpreter) try(rank, channel int, step schedule.Step, done []int) boo
 	if slices.ContainsFunc(step.After, func(d schedule.Dependency) bool { return done[d.Lane] <= d.Step+step.Repeat*d.Stride }) {
 		return false
 	}
-	var value []uint64
-	if from := [3]int{step.Sender, rank, channel}; step.Action.Has(schedule.Receive) {
-		if len(m.links[from]) == 0 {
-			return false
+	from, to := [3]int{step.Sender, rank, channel}, [3]int{rank, step.Receiver, channel}
+	if step.Action.Has(schedule.Receive) && len(m.links[from]) == 0 {
+		return false
+	}
+	for i := range int(step.Count) {
+		var value []uint64
+		areas, dst := &m.chunks[rank], step.Dst.At(step.Repeat, i)
+		if step.Action.Has(schedule.Receive) {
+			value, m.links[from] = m.links[from][0], m.links[from][1:]
 		}
-		value, m.links[from] = m.links[from][0], m.links[from][1:]
-	}
-	if step.Action.Has(schedule.Accumulate) {
-		value = m.chunks[rank][step.DstArea][step.DstChunk]
-	}
-	if step.Action.Has(schedule.Read) {
-		value = m.read(rank, step, value)
-	}
-	if step.Action.Has(schedule.Write) {
-		m.chunks[rank][step.DstArea][step.DstChunk] = value
-	}
-	if to := [3]int{rank, step.Receiver, channel}; step.Action.Has(schedule.Send) {
-		m.links[to] = append(m.links[to], value)
+		if step.Action.Has(schedule.Accumulate) {
+			value = areas[step.DstArea][dst]
+		}
+		if step.Action.Has(schedule.Read) {
+			value = m.read(rank, step.SrcArea == schedule.In && !m.scaledFirst, areas[step.SrcArea][step.Src.At(step.Repeat, i)], value)
+		}
+		if step.Action.Has(schedule.Write) {
+			areas[step.DstArea][dst] = value
+		}
+		if step.Action.Has(schedule.Send) {
+			m.links[to] = append(m.links[to], value)
+		}
 	}
 	return true
 }
 
-func (m *interpreter) read(rank int, step schedule.Step, partial []uint64) []uint64 {
+func (m *interpreter) read(rank int, isInput bool, src, partial []uint64) []uint64 {
 	t := m.typ
-	scaled := step.SrcArea == schedule.In && (m.op == dtype.PreMulSum || m.op == dtype.Avg && t.IsFloat())
+	scaled := isInput && (m.op == dtype.PreMulSum || m.op == dtype.Avg && t.IsFloat())
 	scalar := t.Load(m.scalar(rank), 0)
 	if m.op == dtype.Avg {
 		scalar = t.AvgScalar(m.ranks)
 	}
-	result := slices.Clone(m.chunks[rank][step.SrcArea][step.SrcChunk])
+	result := slices.Clone(src)
 	for i, x := range result {
 		switch {
 		case scaled && partial != nil:

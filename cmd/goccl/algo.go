@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/algo/msccl"
 	"github.com/goccl/goccl/internal/schedule"
 )
 
@@ -36,7 +37,11 @@ func newAlgoCommand() *cobra.Command {
 		SuggestionsMinimumDistance: 2,
 	}
 	cmd.AddCommand(
+		newAlgoAccuracyCommand(),
+		newAlgoExportCommand(),
 		newAlgoListCommand(),
+		newAlgoCostCommand(),
+		newAlgoVerifyCommand(),
 	)
 	return cmd
 }
@@ -80,6 +85,10 @@ func isScheduleFile(arg string) bool {
 	if _, err := algo.Lookup(arg); err == nil {
 		return false
 	}
+	return looksLikeFile(arg)
+}
+
+func looksLikeFile(arg string) bool {
 	_, err := os.Stat(arg)
 	return !errors.Is(err, fs.ErrNotExist) || filepath.Ext(arg) != "" || strings.ContainsAny(arg, `/\`)
 }
@@ -90,5 +99,9 @@ func readScheduleFile(path string) (*algo.Schedule, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
-	return nil, fmt.Errorf("%s: msccl.Read goes here", path)
+	s, err := msccl.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return s, nil
 }

@@ -21,6 +21,10 @@ type backendFlags struct {
 	library, deviceLibrary string
 	rings                  []string
 	options                sim.Options
+	pieces, radix          int
+
+	timed     string // the one collective that the command runs, if so
+	fileRanks int    // of the schedule, once open has read --algo's file
 
 	// owned holds, for each backend, the flags that only it takes.
 	owned map[string]*pflag.FlagSet
@@ -42,7 +46,9 @@ func (f *backendFlags) gpuFlags() *pflag.FlagSet {
 
 func (f *backendFlags) simFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("sim", pflag.ContinueOnError)
-	flags.StringVar(&f.options.Algorithm, "algo", "", "the algorithm's `name`: ring, tree, or a list as in NCCL_ALGO (default ring)")
+	flags.StringVar(&f.options.Algorithm, "algo", "", "a `name` from 'goccl algo list', a file of MSCCL XML, or a list as in NCCL_ALGO (default ring)")
+	flags.IntVar(&f.pieces, "pieces", 1, "the depth of the algorithm's pipeline")
+	flags.IntVar(&f.radix, "radix", 2, "the fan-out of a binomial tree")
 	flags.IntVar(&f.options.Channels, "channels", 1, "the most channels that share a call")
 	flags.StringArrayVar(&f.rings, "ring", nil, "the `ranks` in ring order, such as 0,2,1,3; repeat it for more channels")
 	flags.IntVar(&f.options.RanksPerNode, "ranks-per-node", 0, "consecutive ranks in each node of the tree (default all)")
@@ -106,9 +112,8 @@ func (f *backendFlags) open() (coll.Backend, error) {
 	if options.Channels < 1 {
 		return nil, fmt.Errorf("--channels %d: want at least 1", options.Channels)
 	}
-	// Only AllReduce has a tree, so NCCL's own "tree" would fail every other call.
-	if strings.EqualFold(strings.TrimSpace(options.Algorithm), "tree") {
-		options.Algorithm = "allreduce:tree"
+	if err := f.chooseAlgorithm(&options); err != nil {
+		return nil, err
 	}
 	for _, text := range f.rings {
 		ring, err := parseRing(text)
@@ -122,7 +127,7 @@ func (f *backendFlags) open() (coll.Backend, error) {
 
 // tryAlgorithm makes an --algo that leaves some collective no algorithm bad usage, not a wrong result.
 func (f *backendFlags) tryAlgorithm(ctx context.Context, b coll.Backend) error {
-	if f.options.Algorithm == "" {
+	if !strings.ContainsAny(f.options.Algorithm, algorithmListMarks) {
 		return nil
 	}
 	const ranks = 2 // one rank needs no algorithm

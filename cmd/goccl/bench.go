@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -42,11 +43,15 @@ The simulator is tuned for blocking calls: -z 2.`,
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
+			backend.timed = args[0]
 			b, err := backend.open()
 			if err != nil {
 				return err
 			}
 			options.Collective = args[0]
+			if backend.fileRanks > 0 && !slices.ContainsFunc([]string{"nthreads", "ngpus", "processes"}, cmd.Flags().Changed) {
+				options.Threads = backend.fileRanks
+			}
 			if backend.name == "gpu" && !cmd.Flags().Changed("timeout") {
 				options.Timeout = gpuTimeout
 			}

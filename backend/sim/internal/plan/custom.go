@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/algo"
-
+	"github.com/goccl/goccl/algo/verify"
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/expr"
 	"github.com/goccl/goccl/internal/schedule"
@@ -38,7 +38,7 @@ func (c *Custom) AddSchedule(s *algo.Schedule) error {
 		own.schedules = make(map[int]*algo.Schedule)
 	}
 	own.schedules[spec.Ranks] = s
-	return error(nil) // VERIFY
+	return verify.Check(s, nil).Err()
 }
 
 // AddAlgorithm makes an algorithm serve a collective, where no schedule does.
@@ -103,7 +103,7 @@ func build(algorithm algo.Algorithm, params algo.Params) (s *algo.Schedule, err 
 	if spec := s.Spec(); spec.Collective != params.Collective || spec.Ranks != params.Ranks {
 		return nil, fmt.Errorf("it returned %v on %d ranks", spec.Collective, spec.Ranks)
 	}
-	return s, error(nil) // VERIFY
+	return s, verify.Check(s, nil).Err()
 }
 
 func (p *Planner) custom(collective schedule.Collective, ranks int) (*Algorithm, error) {

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/algo/accuracy"
+	"github.com/goccl/goccl/algo/verify"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+type accuracyCommand struct {
+	schedule scheduleFlags
+	options  accuracy.Options
+	typeName string
+	asJSON   bool
+}
+
+func newAlgoAccuracyCommand() *cobra.Command {
+	var c accuracyCommand
+	cmd := &cobra.Command{
+		Use:   "accuracy [NAME|FILE]...",
+		Short: "Compare the rounding errors of all-reduce algorithms",
+		Long: `Compare the rounding errors of all-reduce algorithms, by default all that are shipped.
+
+Each sums the same random numbers. Errors are fractions of the root mean square of
+the exact sums, and the floor is the error of rounding those only once.`,
+		Example: `  goccl algo accuracy -d bfloat16 --ranks 64
+  goccl algo accuracy ring tree -d f8e4m3 --ranks 256 --ranks-per-node 8 --positive`,
+		RunE: func(cmd *cobra.Command, names []string) error {
+			reports, err := c.measure(cmd.Context(), names)
+			if err != nil {
+				return err
+			}
+			if c.asJSON {
+				return writeJSON(cmd.OutOrStdout(), reports)
+			}
+			return printAccuracy(cmd.OutOrStdout(), reports)
+		},
+	}
+	c.schedule.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVarP(&c.typeName, "datatype", "d", "bfloat16", "the element type's `name`")
+	flags.IntVar(&c.options.Count, "count", 4096, "the number of sums")
+	flags.BoolVar(&c.options.Positive, "positive", false, "draw inputs between 0 and 1, not from the normal distribution")
+	flags.Uint64Var(&c.options.Seed, "seed", 0, "the seed of the inputs")
+	flags.BoolVar(&c.asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (c *accuracyCommand) measure(ctx context.Context, names []string) ([]*accuracy.Report, error) {
+	typ, err := dtype.Parse(c.typeName)
+	if err != nil {
+		return nil, err
+	}
+	all := len(names) == 0
+	for _, e := range algo.Catalog() {
+		if all && slices.Contains(e.Collectives, algo.AllReduce) {
+			names = append(names, e.Name)
+		}
+	}
+	var reports []*accuracy.Report
+	for _, name := range names {
+		s, err := c.schedule.load(name)
+		if all && errors.Is(err, errors.ErrUnsupported) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		r, err := accuracy.Measure(ctx, s, typ, &c.options)
+		if err != nil {
+			if wrong := verify.Check(s, nil).Err(); wrong != nil && isScheduleFile(name) {
+				return nil, checkFailed(fmt.Errorf("%s: %w", name, wrong))
+			}
+			return nil, err
+		}
+		r.Algorithm = name
+		reports = append(reports, r)
+	}
+	if len(reports) == 0 {
+		return nil, fmt.Errorf("no shipped algorithm serves --collective %q on %d ranks", c.schedule.collective, c.schedule.params.Ranks)
+	}
+	return reports, nil
+}
+
+func printAccuracy(w io.Writer, reports []*accuracy.Report) error {
+	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprintln(table, "ALGORITHM\tRMS\tMAX\tBIAS\tFLOOR\tOVERFLOWS\tRANKS AGREE") // Flush reports a failure
+	for _, r := range reports {
+		_, _ = fmt.Fprintf(table, "%s\t%.2e\t%.2e\t%+.1e\t%.2e\t%d\t%t\n", r.Algorithm, r.RMS, r.Max, r.Bias, r.Floor, r.Overflows, r.RanksAgree)
+	}
+	return table.Flush()
+}
