@@ -48,12 +48,16 @@ func (p *Program) makeProfiles() error {
 func (p *Program) newProfile(protocol *topology.Protocol) *profile {
 	f := &profile{protocol: protocol, busy: make([]float64, len(p.links)), chunks: make([]float64, len(p.links)), busiest: none}
 	f.latency = p.pass(protocol, 0)
-	lanes := make([]line, len(p.lanes))
+	lanes := make([]line, 2*len(p.lanes)) // then their copies, which a pipeline hides behind the rest
 	for i, l := range p.lanes {
 		var together line // sends that overlap hold the lane as long as the slowest
 		for at := l.first; at < l.end; at++ {
 			o, times := &p.ops[at], float64(1+p.extra[at])
-			lanes[i].perByte += times * float64(o.chunks) * p.work(o)
+			busy := &lanes[i]
+			if o.flags&(copies|reduces) == copies {
+				busy = &lanes[len(p.lanes)+i]
+			}
+			busy.perByte += times * float64(o.chunks) * p.work(o)
 			if o.route == none {
 				continue
 			}

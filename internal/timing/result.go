@@ -1,10 +1,9 @@
 package timing
 
 import (
-	"cmp"
 	"fmt"
 	"math"
-	"slices"
+	"time"
 )
 
 // Result is the cost of a call.
@@ -29,13 +28,7 @@ type Link struct {
 }
 
 // Time returns the cost of a call whose larger buffer has the given size.
-func (p *Program) Time(bytes int64) (Result, error) {
-	if err := checkBytes(bytes); err != nil {
-		return Result{}, err
-	}
-	r, _ := p.timeUnder(bytes, math.Inf(1))
-	return r, nil
-}
+func (p *Program) Time(bytes int64) (Result, error) { return Choice{p}.Time(bytes) }
 
 func checkBytes(bytes int64) error {
 	if bytes < 0 || bytes > MaxBytes {
@@ -51,37 +44,33 @@ func (p *Program) chunkSize(bytes int64) float64 {
 	return float64(bytes) / float64(p.shape.Chunks)
 }
 
-// floor returns a time that the call cannot beat under a protocol, without a walk.
-func (p *Program) floor(f *profile, bytes int64) float64 {
-	return f.protocol.Launch + max(f.interval(p.chunkSize(bytes)), f.latency)
+// time returns how long a call takes under a protocol, and in how many slices.
+func (p *Program) time(f *profile, bytes int64) (float64, int) {
+	k := p.slices(f, float64(bytes), p.chunkSize(bytes))
+	slice := p.chunkSize(bytes) / float64(k)
+	return f.protocol.Launch + p.pass(f.protocol, slice) + float64(k-1)*f.interval(slice), k
 }
 
-// timeUnder returns the best protocol's cost and profile, or nil if none beats the limit.
-func (p *Program) timeUnder(bytes int64, limit float64) (r Result, best *profile) {
-	chunkBytes := p.chunkSize(bytes)
-	byFloor := slices.SortedStableFunc(slices.Values(p.profiles), func(a, b *profile) int { return cmp.Compare(p.floor(a, bytes), p.floor(b, bytes)) })
-	for _, f := range byFloor {
-		if p.floor(f, bytes) >= limit {
-			break
-		}
-		k := p.slices(f, float64(bytes), chunkBytes)
-		slice := chunkBytes / float64(k)
-		if t := f.protocol.Launch + p.pass(f.protocol, slice) + float64(k-1)*f.interval(slice); t < limit {
-			limit, best, r.Slices = t, f, k
-		}
+func (p *Program) result(f *profile, bytes int64, t float64, slices int) Result {
+	r := Result{
+		Algorithm: p.shape.Name, Protocol: f.protocol.Name, Time: t, Slices: slices, Extrapolated: p.longer != nil,
+		Bound: lowerBound(p.system, p.striping, p.shape.Collective, float64(bytes)),
 	}
-	if best == nil {
-		return r, nil
+	if f.busiest != none {
+		r.Bottleneck = p.linkLoad(f, f.busiest, p.chunkSize(bytes))
 	}
-	r.Algorithm, r.Protocol, r.Time, r.Extrapolated = p.shape.Name, best.protocol.Name, limit, p.longer != nil
-	r.Bound = lowerBound(p.system, p.striping, p.shape.Collective, float64(bytes))
-	if best.busiest != none {
-		r.Bottleneck = p.linkLoad(best, best.busiest, chunkBytes)
-	}
-	return r, best
+	return r
 }
 
 func (p *Program) linkLoad(f *profile, link int, chunkBytes float64) Link {
 	name, bandwidth := p.fabric.Describe(p.links[link].id, p.striping)
 	return Link{Name: name, Bandwidth: bandwidth, Bytes: f.chunks[link] * chunkBytes, Busy: f.busy[link] * chunkBytes}
+}
+
+// Duration converts microseconds, and gives the longest duration for more than it can hold.
+func Duration(microseconds float64) time.Duration {
+	if ns := math.Round(microseconds * 1e3); ns < math.MaxInt64 {
+		return time.Duration(ns)
+	}
+	return math.MaxInt64
 }

@@ -2,7 +2,6 @@ package timing
 
 import (
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/goccl/goccl/internal/schedule"
@@ -47,7 +46,7 @@ func Trace(s *schedule.Schedule, system *topology.System, bytes int64, o Options
 	if err != nil {
 		return nil, err
 	}
-	result, f := p.timeUnder(bytes, math.Inf(1))
+	result, f := fastest(p.appendTrials(nil, bytes), bytes)
 	t := &Timeline{Result: result, Launch: f.protocol.Launch, Steps: make([][][]Step, s.Shape().Ranks)}
 	slice := p.chunkSize(bytes) / float64(result.Slices)
 	p.starts = make([]float64, len(p.ops))

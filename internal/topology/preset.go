@@ -14,21 +14,22 @@ type Layout struct {
 	GPUsPerNode int // 8
 	NICs        int // one for each GPU
 	NICGbps     float64
+	// NICLatency is what the network takes beyond the InfiniBand that the presets assume.
+	NICLatency float64
 	// Ranks, if set, replaces Nodes and may leave the last node short. A node may then be of any size.
 	Ranks int
 }
 
 // preset is a kind of node with its vendor's library. docs/cost.md gives the source of each constant.
 type preset struct {
-	name       string
-	local      float64 // GB/s that a collective gets from a port, or from a link of a mesh
-	mesh       bool
-	reducing   *Switch
-	copyRate   float64
-	nicGbps    float64
-	mostGPUs   int
-	protocols  []Protocol
-	algorithms []string
+	name      string
+	local     float64 // GB/s that a collective gets from a port, or from a link of a mesh
+	mesh      bool
+	reducing  *Switch
+	copyRate  float64
+	nicGbps   float64
+	mostGPUs  int
+	protocols []Protocol
 }
 
 // The shares of a NIC's line rate that collectives get.
@@ -46,15 +47,14 @@ var (
 		{Name: "LL128", Launch: 14, Local: Hop{1.9, 1.25, 0.8}, Network: Hop{10.5, 1.9, 0.8}, NoSwitch: true},
 		{Name: "Simple", Launch: 8.4, Local: Hop{5.7, 3.4, 1}, Network: Hop{24, 6, 1}},
 	}
-	ncclAlgorithms = []string{"ring", "tree", "in-switch", "pairwise", "dissemination"}
 
 	presets = []preset{
-		{name: "a100", local: 235, copyRate: 700, nicGbps: 200, mostGPUs: 16, protocols: ncclProtocols, algorithms: ncclAlgorithms},
+		{name: "a100", local: 235, copyRate: 700, nicGbps: 200, mostGPUs: 16, protocols: ncclProtocols},
 		{
 			name: "h100", local: 370.8, reducing: &Switch{Efficiency: 0.74, Latency: 15}, copyRate: 1400, nicGbps: 400, mostGPUs: 256,
-			protocols: ncclProtocols, algorithms: ncclAlgorithms,
+			protocols: ncclProtocols,
 		},
-		{name: "mi300x", local: 45, mesh: true, copyRate: 2000, nicGbps: 400, mostGPUs: 8, protocols: ncclProtocols, algorithms: ncclAlgorithms},
+		{name: "mi300x", local: 45, mesh: true, copyRate: 2000, nicGbps: 400, mostGPUs: 8, protocols: ncclProtocols},
 	}
 )
 
@@ -91,6 +91,8 @@ func (p preset) system(l Layout) (*System, error) {
 		return nil, fmt.Errorf("%d NICs in a node, want 1 to %d", nics, maxNICs)
 	case !(gbps >= 1e-3 && gbps <= 1e6):
 		return nil, fmt.Errorf("NICs of %g Gb/s, want 0.001 to 1000000", gbps)
+	case !(l.NICLatency >= 0 && l.NICLatency <= maxLatency):
+		return nil, fmt.Errorf("a NIC latency of %g us, want 0 to %g", l.NICLatency, maxLatency)
 	}
 	share := ownNICShare
 	if nics < gpus {
@@ -98,7 +100,7 @@ func (p preset) system(l Layout) (*System, error) {
 	}
 	c := &Cluster{
 		Size: cmp.Or(l.Ranks, nodes*gpus), GPUsPerNode: gpus, Local: Wire{Bandwidth: p.local}, Mesh: p.mesh,
-		NICs: nics, NIC: Wire{Bandwidth: gbps / 8 * share}, Crowded: crowdedShare,
+		NICs: nics, NIC: Wire{Bandwidth: gbps / 8 * share, Latency: l.NICLatency}, Crowded: crowdedShare,
 	}
 	if c.RanksPerNode() > 2 { // NCCL leaves NVLS off for two GPUs
 		c.LocalSwitch = p.reducing
@@ -106,5 +108,22 @@ func (p preset) system(l Layout) (*System, error) {
 	if c.Mesh && gpus > p.mostGPUs { // no GPU has more links than that
 		c.Mesh, c.Local.Bandwidth = false, p.local*float64(min(c.Size, p.mostGPUs)-1)
 	}
-	return &System{Name: p.name, Fabric: c, Protocols: p.protocols, CopyRate: p.copyRate, MinSlice: presetMinSlice, Algorithms: p.algorithms}, nil
+	return &System{Name: p.name, Fabric: c, Protocols: p.protocols, CopyRate: p.copyRate, MinSlice: presetMinSlice, Library: library(c)}, nil
+}
+
+// library returns the shipped algorithms that NCCL and RCCL have too.
+func library(c *Cluster) map[schedule.Collective][]string {
+	allReduce, halves := []string{"ring", "tree"}, []string{"ring"}
+	// On more nodes NCCL joins the switches by a tree, which loads the NICs as the plain tree does.
+	if c.LocalSwitch != nil && c.nodes() <= 2 {
+		allReduce = append(allReduce, "in-switch")
+	}
+	if c.GPUsPerNode == 1 {
+		halves = append(halves, "pat")
+	}
+	return map[schedule.Collective][]string{
+		schedule.AllReduce: allReduce, schedule.ReduceScatter: halves, schedule.AllGather: halves,
+		schedule.Reduce: {"ring"}, schedule.Broadcast: {"ring"}, schedule.AllToAll: {"pairwise"},
+		schedule.Gather: {"binomial"}, schedule.Scatter: {"binomial"}, schedule.Barrier: {"dissemination"},
+	}
 }

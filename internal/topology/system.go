@@ -4,7 +4,11 @@
 // Times are in microseconds, and bandwidths in GB/s for each direction.
 package topology
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/internal/schedule"
+)
 
 // System is a fabric and the way in which a library drives it. It is immutable once made.
 type System struct {
@@ -17,9 +21,11 @@ type System struct {
 	// MinSlice is the fewest bytes of a call that are worth a pass of their own through
 	// a pipeline. At 0, calls are not cut into slices.
 	MinSlice float64
-	// Algorithms names those among which the machine's library chooses. Nil is all.
-	Algorithms []string
+	// Library names the algorithms among which the machine's library chooses. Nil is all.
+	Library map[schedule.Collective][]string
 }
+
+func (s *System) String() string { return s.Name + ": " + s.Fabric.String() }
 
 // Protocol is one way to move a message, such as NCCL's LL.
 type Protocol struct {

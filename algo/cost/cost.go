@@ -1,0 +1,119 @@
+// Package cost predicts how long a schedule takes on a machine. It walks the steps over
+// links that messages share, and runs nothing. Whether the schedule is right is left to
+// package verify. docs/cost.md has the model, and its errors against measurements.
+package cost
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/timing"
+)
+
+// Options fixes choices that a library would make. Nil takes the fastest of each.
+type Options struct {
+	// Protocol is "LL", "LL128" or "Simple". Only presets have the first two.
+	Protocol string
+	// Slices is the number of parts of each chunk that follow each other through the
+	// schedule as a pipeline. 1 runs it once, on whole chunks.
+	Slices int
+	// Pinned keeps each message to its sender's own NIC, or to one link of a mesh. By
+	// default it is spread over all, as NCCL's channels do by changing the order of the GPUs.
+	Pinned bool
+
+	_ struct{} // callers must name their fields
+}
+
+// Report is the cost of a call.
+type Report struct {
+	// Algorithm is the schedule's name. Protocol and Slices are as in [Options].
+	Algorithm, Protocol string
+	Slices              int
+	// Time runs from the launch to the end of the last rank's last step.
+	Time time.Duration
+	// LowerBound is a time that no right schedule beats on the system.
+	LowerBound time.Duration
+	// Bottleneck names the busiest link, such as "node 0 nics out", or is empty if nothing
+	// is sent. That link carries BottleneckBytes, and is busy for BottleneckTime.
+	Bottleneck      string
+	BottleneckBytes int64
+	BottleneckTime  time.Duration
+	// Extrapolated says that a large schedule without symmetry was timed from a part of
+	// the repeats of its long runs.
+	Extrapolated bool
+}
+
+// Ratio returns Time over LowerBound, or 1 where that bound is 0.
+func (r *Report) Ratio() float64 {
+	if r.LowerBound == 0 {
+		return 1
+	}
+	return float64(r.Time) / float64(r.LowerBound)
+}
+
+// String gives the report in a line.
+func (r *Report) String() string {
+	text := fmt.Sprintf("%s (%s): %v, %.2f times the lower bound", r.Algorithm, r.Protocol, r.Time, r.Ratio())
+	if r.BottleneckTime > 0 {
+		text += fmt.Sprintf("; %s is busy for %.0f%% of it", r.Bottleneck, 100*float64(r.BottleneckTime)/float64(r.Time))
+	}
+	return text
+}
+
+// Estimate returns the cost of a schedule on a system of as many ranks, for a call with
+// that many bytes in the larger of its input and output, up to 2^50.
+//
+// A schedule that cannot finish is an error. So is one with over 2^23 steps after
+// symmetry and extrapolation.
+func Estimate(s *algo.Schedule, system *System, bytes int64, opts *Options) (*Report, error) {
+	if err := system.check(); err != nil {
+		return nil, err
+	}
+	if s == nil {
+		return nil, errors.New("cost: the schedule is nil")
+	}
+	p, err := timing.Compile((*schedule.Schedule)(s), system.machine, opts.internal())
+	if err != nil {
+		return nil, fmt.Errorf("cost: %s: %w", s.Spec().Name, err)
+	}
+	return report(p.Time(bytes))
+}
+
+// Choose returns the cost of the fastest of the named algorithms of [algo.Catalog], with
+// root 0. It passes over those that cannot serve the call, or are too large to cost.
+//
+// Without names, a preset chooses among the algorithms that NCCL has, and any other system among all.
+func Choose(c algo.Collective, system *System, bytes int64, opts *Options, names ...string) (*Report, error) {
+	if err := system.check(); err != nil {
+		return nil, err
+	}
+	if len(names) == 0 {
+		names = timing.Library(system.machine, c)
+	}
+	choice, err := timing.Choose(system.machine, algo.Params{Collective: c}, names, opts.internal())
+	if err != nil {
+		return nil, fmt.Errorf("cost: %w", err)
+	}
+	return report(choice.Time(bytes))
+}
+
+func (o *Options) internal() timing.Options {
+	if o == nil {
+		return timing.Options{}
+	}
+	return timing.Options{Protocol: o.Protocol, Slices: o.Slices, Pinned: o.Pinned}
+}
+
+func report(r timing.Result, err error) (*Report, error) {
+	if err != nil {
+		return nil, fmt.Errorf("cost: %w", err)
+	}
+	return &Report{
+		Algorithm: r.Algorithm, Protocol: r.Protocol, Slices: r.Slices, Extrapolated: r.Extrapolated,
+		Time: timing.Duration(r.Time), LowerBound: timing.Duration(r.Bound),
+		Bottleneck: r.Bottleneck.Name, BottleneckBytes: int64(min(r.Bottleneck.Bytes+0.5, 1<<62)), BottleneckTime: timing.Duration(r.Bottleneck.Busy),
+	}, nil
+}

@@ -1,0 +1,87 @@
+package cost
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/goccl/goccl/internal/topology"
+)
+
+// System is a machine: its ranks, the links between them, and what its library adds.
+// It is immutable.
+type System struct{ machine *topology.System }
+
+// Cluster says how many of a preset's parts there are.
+type Cluster struct {
+	// Nodes is the number of nodes. 0 means 1.
+	Nodes int
+	// GPUsPerNode is the number of consecutive ranks in a node. 0 means 8.
+	GPUsPerNode int
+	// NICs is the number in a node. 0 means one for each GPU.
+	NICs int
+	// NICGbps is a NIC's line rate in Gb/s. 0 means 200 for a100, and 400 for the others.
+	NICGbps float64
+	// NICLatency is what a message over the network takes beyond InfiniBand's latency.
+	NICLatency time.Duration
+
+	_ struct{} // callers must name their fields
+}
+
+// Preset returns a cluster of "a100", "h100" or "mi300x" nodes. Nil is one node of 8 GPUs.
+func Preset(name string, c *Cluster) (*System, error) {
+	if c == nil {
+		c = new(Cluster)
+	}
+	return wrap(topology.Preset(name, topology.Layout{
+		Nodes: c.Nodes, GPUsPerNode: c.GPUsPerNode, NICs: c.NICs, NICGbps: c.NICGbps, NICLatency: microseconds(c.NICLatency),
+	}))
+}
+
+// Torus returns a torus with the given sides, of which the first varies fastest with the
+// rank. Each link carries that many GB/s in each direction, and adds that latency.
+func Torus(sides []int, gbPerSecond float64, latency time.Duration) (*System, error) {
+	return wrap(topology.Torus(sides, topology.Wire{Bandwidth: gbPerSecond, Latency: microseconds(latency), Overhead: microseconds(latency)}))
+}
+
+// ReadSystem reads JSON of up to 4 MiB that describes a cluster, a torus or any graph of
+// links. The format is in docs/cost.md. An error in it gives the line.
+func ReadSystem(r io.Reader) (*System, error) {
+	if r == nil {
+		return nil, errors.New("cost: the reader is nil")
+	}
+	return wrap(topology.Read(r))
+}
+
+func wrap(s *topology.System, err error) (*System, error) {
+	if err != nil {
+		return nil, fmt.Errorf("cost: %w", err)
+	}
+	return &System{s}, nil
+}
+
+func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+func (s *System) check() error {
+	if s == nil || s.machine == nil {
+		return errors.New("cost: the system is not from Preset, Torus or ReadSystem")
+	}
+	return nil
+}
+
+// Ranks returns the number of ranks, and how many consecutive ones make a node.
+func (s *System) Ranks() (all, perNode int) {
+	if s.check() != nil {
+		return 0, 0
+	}
+	return s.machine.Fabric.Ranks(), s.machine.Fabric.RanksPerNode()
+}
+
+// String describes the system in a line.
+func (s *System) String() string {
+	if s.check() != nil {
+		return "no system"
+	}
+	return s.machine.String()
+}

@@ -1,0 +1,216 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/internal/bench"
+	"github.com/goccl/goccl/internal/costreport"
+	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/timing"
+	"github.com/goccl/goccl/internal/topology"
+)
+
+// costCommand is the flags of algo cost.
+type costCommand struct {
+	system     systemFlags
+	sweep      bench.Options
+	params     algo.Params
+	algorithms []string
+	plot       string
+	asJSON     bool
+}
+
+// The words that --algo takes beside algorithms and files.
+const (
+	libraryChoice = "auto"
+	bestShipped   = "best"
+	everyShipped  = "all"
+)
+
+func newAlgoCostCommand() *cobra.Command {
+	c := &costCommand{sweep: bench.Defaults()}
+	cmd := &cobra.Command{
+		Use:   "cost COLLECTIVE",
+		Short: "Predict nccl-tests' table for a machine",
+		Long: `Predict nccl-tests' table for a machine, and say which link limits each size.
+
+--algo takes names from 'goccl algo list', MSCCL files, and these words:
+  auto   at each size, the fastest of those that the machine's library has (the default)
+  best   at each size, the fastest of all that are shipped
+  all    each that is shipped`,
+		Example: `  goccl algo cost all_reduce --system a100 --nodes 2 --gpus-per-node 8 --nics 8x200G -b 1K -e 1G -f 2
+  goccl algo cost all_reduce --nodes 16 --algo ring,tree,hierarchical -b 1K -e 1G -f 4 --plot cost.svg
+  goccl algo cost all_reduce --torus 8x8 --algo all
+  goccl algo cost all_gather --system cluster.json --algo mine.xml --json`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return fmt.Errorf("cost takes one collective, such as all_reduce; got %q", args)
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, args []string) error { return c.run(cmd, args[0]) },
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.StringArrayVar(&c.algorithms, "algo", nil, "the algorithms to compare: `names` or files, with commas between")
+	for _, f := range c.sweep.IntFlags() {
+		if f.IsSize {
+			flags.VarP((*sizeValue)(f.Value), f.Long, f.Short, f.Usage)
+		} else if f.Long == "stepfactor" {
+			flags.VarP((*intValue)(f.Value), f.Long, f.Short, f.Usage)
+		}
+	}
+	flags.VarP((*intValue)(&c.sweep.Root), "root", "r", "root rank")
+	flags.StringVarP(&c.sweep.Type, "datatype", "d", c.sweep.Type, "the element type's `name`, for the count column")
+	flags.StringVarP(&c.sweep.Op, "op", "o", c.sweep.Op, "the operator's `name`, for the redop column")
+	c.system.register(cmd)
+	flags.IntVar(&c.params.Pieces, "pieces", 1, "the depth of a pipeline that is written into the schedule")
+	flags.IntVar(&c.params.Radix, "radix", 2, "the fan-out of a binomial tree")
+	flags.StringVar(&c.plot, "plot", "", "also draw the times and bandwidths in an SVG `file`")
+	flags.BoolVar(&c.asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func (c *costCommand) run(cmd *cobra.Command, collective string) (err error) {
+	if c.params.Collective, c.sweep.Collective, err = costCollective(collective); err != nil {
+		return err
+	}
+	names, files, err := c.readAlgorithms()
+	if err != nil {
+		return err
+	}
+	ranks := 0
+	if at := slices.IndexFunc(names, func(name string) bool { return files[name] != nil }); at >= 0 {
+		ranks = files[names[at]].Shape().Ranks
+	}
+	system, err := c.system.load(ranks)
+	if err != nil {
+		return err
+	}
+	c.sweep.GPUs, c.params.Root = system.Fabric.Ranks(), c.sweep.Root
+	report, err := costreport.New(system, c.sweep)
+	if err != nil {
+		return err
+	}
+	if err := c.fill(cmd, report, system, names, files); err != nil {
+		return err
+	}
+	if c.plot != "" {
+		if err := os.WriteFile(c.plot, report.SVG(), 0o666); err != nil {
+			return fmt.Errorf("--plot: %w", err)
+		}
+	}
+	if c.asJSON {
+		return report.WriteJSON(cmd.OutOrStdout())
+	}
+	return report.WriteText(cmd.OutOrStdout())
+}
+
+// costCollective returns a collective and nccl-tests' name for it.
+func costCollective(name string) (schedule.Collective, string, error) {
+	wanted, err := schedule.ParseCollective(strings.TrimSuffix(name, "_perf"))
+	var known []string
+	for _, program := range bench.Collectives() {
+		if c, unknown := schedule.ParseCollective(program); unknown == nil {
+			if known = append(known, program); err == nil && c == wanted {
+				return c, program, nil
+			}
+		}
+	}
+	return 0, "", fmt.Errorf("cost has no collective %q; want one of %s", name, strings.Join(known, ", "))
+}
+
+// readAlgorithms returns what --algo names, each once, and the schedules of those that are files.
+func (c *costCommand) readAlgorithms() (names []string, files map[string]*schedule.Schedule, err error) {
+	files = make(map[string]*schedule.Schedule)
+	for _, name := range splitLists(c.algorithms) {
+		isWord := slices.Contains([]string{libraryChoice, bestShipped, everyShipped}, strings.ToLower(name))
+		if isWord || !isScheduleFile(name) {
+			name = strings.ToLower(name)
+		} else if files[name] == nil {
+			s, err := readScheduleFile(name)
+			if err != nil {
+				return nil, nil, err
+			}
+			if got := s.Spec().Collective; got != c.params.Collective {
+				return nil, nil, fmt.Errorf("%s is a schedule for %v, not for %v", name, got, c.params.Collective)
+			}
+			files[name] = (*schedule.Schedule)(s)
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if names == nil {
+		names = []string{libraryChoice}
+	}
+	return names, files, nil
+}
+
+// splitLists cuts arguments at commas, unless they are the names of files.
+func splitLists(args []string) (items []string) {
+	for _, arg := range args {
+		if _, err := os.Stat(arg); err == nil {
+			items = append(items, arg)
+			continue
+		}
+		for item := range strings.SplitSeq(arg, ",") {
+			items = append(items, strings.TrimSpace(item))
+		}
+	}
+	return items
+}
+
+func (c *costCommand) fill(cmd *cobra.Command, report *costreport.Report, system *topology.System, names []string, files map[string]*schedule.Schedule) error {
+	asked := slices.Clone(names)
+	if at := slices.Index(names, everyShipped); at >= 0 {
+		others := slices.DeleteFunc(timing.Shipped(c.params.Collective), func(name string) bool { return slices.Contains(asked, name) })
+		names = slices.Replace(names, at, at+1, others...)
+	}
+	line := newProgress(cmd.ErrOrStderr())
+	defer line.clear()
+	for i, name := range names {
+		line.update(i, len(names), name)
+		err := c.add(cmd.Context(), report, system, name, files[name])
+		switch {
+		case err == nil:
+		case errors.Is(err, timing.ErrStuck):
+			return checkFailed(err)
+		case !slices.Contains(asked, name) && (errors.Is(err, errors.ErrUnsupported) || errors.Is(err, timing.ErrTooLarge)):
+			report.Skip(name, err)
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *costCommand) add(ctx context.Context, report *costreport.Report, system *topology.System, name string, file *schedule.Schedule) error {
+	if file != nil {
+		p, err := timing.Compile(file, system, c.system.options)
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+		return report.Add(ctx, name, timing.Choice{p})
+	}
+	among := []string{name}
+	switch name {
+	case libraryChoice:
+		among = timing.Library(system, c.params.Collective)
+	case bestShipped:
+		among = timing.Shipped(c.params.Collective)
+	}
+	choice, err := timing.Choose(system, c.params, among, c.system.options)
+	if err != nil {
+		return err
+	}
+	return report.Add(ctx, name, choice)
+}

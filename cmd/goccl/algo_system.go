@@ -1,0 +1,150 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/goccl/goccl/internal/timing"
+	"github.com/goccl/goccl/internal/topology"
+)
+
+// systemFlags describe a machine, and how a library drives it.
+type systemFlags struct {
+	name, nics, sides string
+	layout            topology.Layout
+	link              topology.Wire
+	options           timing.Options
+	flags             *pflag.FlagSet
+}
+
+// The flags that only one kind of system takes.
+var (
+	presetFlags = []string{"nodes", "gpus-per-node", "nics", "nic-latency"}
+	torusFlags  = []string{"torus", "link-bandwidth", "link-latency"}
+)
+
+func (f *systemFlags) register(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	f.flags = flags
+	flags.StringVar(&f.name, "system", "h100", "the machine's `name` ("+strings.Join(topology.Presets(), ", ")+" or torus), or a JSON file")
+	flags.IntVar(&f.layout.Nodes, "nodes", 1, "the number of nodes")
+	flags.IntVar(&f.layout.GPUsPerNode, "gpus-per-node", 8, "the GPUs in each node")
+	flags.StringVar(&f.nics, "nics", "", "each node's NICs as `COUNTxRATE` in Gb/s, such as 8x200G (default one for each GPU)")
+	flags.Float64Var(&f.layout.NICLatency, "nic-latency", 0, "`microseconds` that the network takes beyond InfiniBand's latency")
+	flags.StringVar(&f.sides, "torus", "", "the `sides` of a torus, such as 4x4x8")
+	flags.Float64Var(&f.link.Bandwidth, "link-bandwidth", topology.TorusWire.Bandwidth, "`GB/s` of a torus's links, each way")
+	flags.Float64Var(&f.link.Latency, "link-latency", topology.TorusWire.Latency, "`microseconds` of a hop in a torus")
+	flags.StringVar(&f.options.Protocol, "protocol", "", "the protocol's `name`: LL, LL128 or Simple (default the fastest)")
+	flags.IntVar(&f.options.Slices, "slices", 0, "parts of each chunk that go through the schedule as a pipeline (default the fastest)")
+	flags.BoolVar(&f.options.Pinned, "pinned", false, "keep each message to its GPU's own NIC or mesh link, rather than spread it over all")
+}
+
+// load returns the system. Where no flag gives its size, ranks does, unless that is 0.
+func (f *systemFlags) load(ranks int) (*topology.System, error) {
+	isPreset := slices.Contains(topology.Presets(), strings.ToLower(f.name))
+	switch {
+	case strings.EqualFold(f.name, "torus"), f.flags.Changed("torus") && !f.flags.Changed("system"):
+		return f.torus(ranks)
+	case isPreset:
+		return f.preset(ranks)
+	case !looksLikeFile(f.name):
+		return nil, fmt.Errorf("--system is %q, want one of %s, torus, or a JSON file", f.name, strings.Join(topology.Presets(), ", "))
+	}
+	if err := f.refuse("a file", slices.Concat(presetFlags, torusFlags)); err != nil {
+		return nil, err
+	}
+	file, err := os.Open(f.name)
+	if err != nil {
+		return nil, fmt.Errorf("--system: %w", err)
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	system, err := topology.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", f.name, err)
+	}
+	return system, nil
+}
+
+func (f *systemFlags) refuse(kind string, names []string) error {
+	if at := slices.IndexFunc(names, f.flags.Changed); at >= 0 {
+		return fmt.Errorf("--%s does not apply to %s", names[at], kind)
+	}
+	return nil
+}
+
+func (f *systemFlags) preset(ranks int) (*topology.System, error) {
+	l := f.layout
+	if err := cmp.Or(f.refuse("system "+f.name, torusFlags), parseNICs(f.nics, &l)); err != nil {
+		return nil, err
+	}
+	switch nodesGiven := f.flags.Changed("nodes"); {
+	case l.Nodes < 1 || l.GPUsPerNode < 1:
+		return nil, fmt.Errorf("--nodes is %d and --gpus-per-node %d, want at least 1 of each", l.Nodes, l.GPUsPerNode)
+	case !nodesGiven:
+		l.Ranks = ranks
+	case !f.flags.Changed("gpus-per-node") && ranks > 0 && ranks%l.Nodes == 0:
+		l.GPUsPerNode = ranks / l.Nodes
+	}
+	return topology.Preset(f.name, l)
+}
+
+var nicsPattern = regexp.MustCompile(`^(?:(\d+)\s*[x*×]\s*)?(\d+\.?\d*)\s*(?i:([gt])(?:b|be|bps|b/s|bit|bit/s)?)?$`)
+
+// parseNICs reads "8x200G", a rate alone such as "400G", or a count alone.
+func parseNICs(text string, l *topology.Layout) error {
+	if text == "" {
+		return nil
+	}
+	bad := fmt.Errorf("--nics is %q, want a count and a rate in Gb/s, such as 8x200G", text)
+	match := nicsPattern.FindStringSubmatch(strings.ReplaceAll(strings.TrimSpace(text), "X", "x"))
+	if match == nil || strings.HasSuffix(text, "B") || strings.HasSuffix(text, "B/s") { // bytes are not bits
+		return bad
+	}
+	count, rate, unit := match[1], match[2], strings.ToLower(match[3])
+	if count == "" && unit == "" {
+		count, rate = rate, ""
+	}
+	var err error
+	if count != "" {
+		if l.NICs, err = strconv.Atoi(count); err != nil || l.NICs == 0 {
+			return bad
+		}
+	}
+	if rate != "" {
+		if l.NICGbps, err = strconv.ParseFloat(rate, 64); err != nil || l.NICGbps == 0 {
+			return bad
+		}
+	}
+	if unit == "t" {
+		l.NICGbps *= 1000
+	}
+	return nil
+}
+
+func (f *systemFlags) torus(ranks int) (*topology.System, error) {
+	if err := f.refuse("a torus", presetFlags); err != nil {
+		return nil, err
+	}
+	text := f.sides
+	if text == "" && ranks > 0 {
+		text = strconv.Itoa(ranks)
+	}
+	var sides []int
+	for side := range strings.SplitSeq(strings.NewReplacer("X", "x", ",", "x", "×", "x").Replace(text), "x") {
+		n, err := strconv.Atoi(strings.TrimSpace(side))
+		if err != nil {
+			return nil, fmt.Errorf("--torus is %q, want sides such as 4x4x8", f.sides)
+		}
+		sides = append(sides, n)
+	}
+	f.link.Overhead = f.link.Latency
+	return topology.Torus(sides, f.link)
+}

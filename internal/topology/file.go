@@ -1,0 +1,194 @@
+package topology
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/textfile"
+)
+
+const (
+	formatVersion = 1
+	maxFileBytes  = 4 << 20
+)
+
+// Read returns the system of a JSON file, whose format is in docs/cost.md. An error in
+// the file starts with its line.
+func Read(from io.Reader) (*System, error) {
+	data, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("line %d: the file is over the limit of %d MiB", textfile.LineAfter(data), maxFileBytes>>20)
+	}
+	root, err := parse(textfile.Decode(data))
+	if err != nil {
+		return nil, err
+	}
+	r := new(reader)
+	r.checkVersion(root)
+	file := r.object(root, "the file",
+		"version", "name", "cluster", "torus", "graph", "launch_us", "copy_gb_per_s", "reduce_gb_per_s", "pipeline")
+	file.need("version")
+	s := &System{
+		Name: "custom", Fabric: file.fabric(), Protocols: plain(file.numberOr("launch_us", 0, 0, maxLatency)),
+		CopyRate:   file.numberOr("copy_gb_per_s", 0, minBandwidth, maxBandwidth),
+		ReduceRate: file.numberOr("reduce_gb_per_s", 0, minBandwidth, maxBandwidth),
+	}
+	if name := file.get("name"); name != nil {
+		s.Name = r.name(name, `"name"`)
+	}
+	if file.flagOr("pipeline", true) {
+		s.MinSlice = defaultMinSlice
+	}
+	if r.err != nil {
+		return nil, r.err
+	}
+	return s, nil
+}
+
+// checkVersion comes first, because a later version may have keys that this one lacks.
+func (r *reader) checkVersion(root *value) {
+	for _, v := range root.members {
+		if n, ok := v.numeric(); folded(v.key) == "version" && (!ok || n != formatVersion) {
+			r.fail(v, `"version" is %v, but this release reads only version %d`, v, formatVersion)
+		}
+	}
+}
+
+func (o object) fabric() Fabric {
+	var found Fabric
+	kinds := 0
+	for _, v := range o.members {
+		read := map[string]func() Fabric{"cluster": o.cluster, "torus": o.torus, "graph": o.graph}[v.key]
+		if read == nil || v.token == nil {
+			continue
+		}
+		if kinds++; kinds > 1 {
+			o.fail(v, `the file has more than one of "cluster", "torus" and "graph"`)
+			break
+		}
+		found = read()
+	}
+	if kinds == 0 {
+		o.fail(o.value, `the file lacks a "cluster", a "torus" or a "graph"`)
+	}
+	return found
+}
+
+func withWire(keys ...string) []string { return append(keys, "gb_per_s", "latency_us", "overhead_us") }
+
+func (o object) wire() Wire {
+	w := Wire{
+		Bandwidth: o.number(o.need("gb_per_s"), `"gb_per_s"`, minBandwidth, maxBandwidth),
+		Latency:   o.numberOr("latency_us", 0, 0, maxLatency),
+	}
+	w.Overhead = o.numberOr("overhead_us", w.Latency, 0, w.Latency)
+	return w
+}
+
+func (o object) reducingSwitch() *Switch {
+	if o.flagOr("reduces", false) {
+		return &Switch{Efficiency: 1}
+	}
+	return nil
+}
+
+func (o object) cluster() Fabric {
+	o = o.child("cluster", "nodes", "gpus_per_node", "local", "nics", "leaf")
+	c := &Cluster{GPUsPerNode: o.count("gpus_per_node", schedule.MaxRanks)}
+	c.Size = c.GPUsPerNode * o.countOr("nodes", 1, schedule.MaxRanks/c.GPUsPerNode)
+	if c.GPUsPerNode > 1 || o.get("local") != nil {
+		local := o.child("local", withWire("mesh", "reduces")...)
+		c.Local, c.Mesh, c.LocalSwitch = local.wire(), local.flagOr("mesh", false), local.reducingSwitch()
+		if c.Mesh && c.LocalSwitch != nil {
+			o.fail(local.get("reduces"), "a mesh has no switch that could reduce")
+		}
+	}
+	if c.nodes() > 1 || o.get("nics") != nil {
+		nics := o.child("nics", withWire("count", "reduces")...)
+		c.NICs, c.NIC, c.NetworkSwitch = nics.countOr("count", 1, maxNICs), nics.wire(), nics.reducingSwitch()
+	}
+	if o.get("leaf") != nil {
+		leaf := o.child("leaf", "nodes", "gb_per_s", "latency_us")
+		c.NodesPerLeaf, c.Uplink = leaf.count("nodes", schedule.MaxRanks), leaf.wire()
+	}
+	return c
+}
+
+func (o object) torus() Fabric {
+	o = o.child("torus", withWire("sides")...)
+	var sides []int
+	for _, side := range o.list("sides", maxDimensions) {
+		sides = append(sides, o.whole(side, "a side", 1, schedule.MaxRanks))
+	}
+	s, err := Torus(sides, o.wire())
+	if err != nil {
+		o.fail(o.need("sides"), "%v", err)
+		return nil
+	}
+	return s.Fabric
+}
+
+func (o object) graph() Fabric {
+	o = o.child("graph", "gpus", "gpus_per_node", "links")
+	ranks := o.count("gpus", maxVertices)
+	g := &graphReader{o.reader, newGraph(ranks, o.countOr("gpus_per_node", ranks, maxVertices)), make(map[string]int32)}
+	lines := make(map[[2]int32]int)
+	for _, v := range o.list("links", maxCables) {
+		link := o.object(v, "a link", withWire("from", "to")...)
+		a, b := g.vertex(link.need("from")), g.vertex(link.need("to"))
+		ends := [2]int32{min(a, b), max(a, b)}
+		if a == b {
+			o.fail(v, "a link joins %s to itself", g.names[a])
+		} else if line, twice := lines[ends]; twice {
+			o.fail(v, "line %d has joined %s and %s already; a link carries both directions", line, g.names[a], g.names[b])
+		}
+		if o.err != nil {
+			return nil
+		}
+		lines[ends] = v.line
+		g.addCable(a, b, link.wire())
+	}
+	if lost := g.unreachable(); lost >= 0 {
+		o.fail(o.need("links"), "no path joins gpu 0 and %s", g.names[lost])
+	}
+	return g.graph
+}
+
+// graphReader numbers a graph's switches as they are first named.
+type graphReader struct {
+	*reader
+	*graph
+	switches map[string]int32
+}
+
+var gpuName = regexp.MustCompile(`^(?i:gpu)[ _-]?(\d+)$`)
+
+func (g *graphReader) vertex(v *value) int32 {
+	text, _ := v.token.(string)
+	if match := gpuName.FindStringSubmatch(strings.TrimSpace(text)); match != nil {
+		v = &value{line: v.line, token: match[1], key: v.key}
+	} else if _, isNumber := v.numeric(); text != "" && (!isNumber || !strings.ContainsAny(text, "0123456789")) {
+		return g.switchNamed(v)
+	}
+	return int32(g.whole(v, "the GPU in "+strconv.Quote(v.key), 0, g.size-1))
+}
+
+func (g *graphReader) switchNamed(v *value) int32 {
+	name := g.name(v, "a switch's name")
+	number, known := g.switches[strings.ToLower(name)]
+	if !known {
+		if len(g.names) == maxVertices {
+			g.fail(v, "over %d GPUs and switches", maxVertices)
+		}
+		number = g.addVertex(name)
+		g.switches[strings.ToLower(name)] = number
+	}
+	return number
+}
