@@ -5,6 +5,10 @@
 // chunks. Messages have no tags: on one channel, the k-th send from one rank to another
 // meets the k-th receive. Chunks are abstract, so one schedule serves every count,
 // type and operator.
+//
+// There are three ways to write an algorithm: [Compile] takes copies and reductions between
+// any ranks and works out the lanes, [Build] takes each rank's lanes, and [Compose] joins
+// three algorithms into a hierarchical one. [Catalog] lists those that are shipped.
 package algo
 
 import "github.com/goccl/goccl/internal/schedule"

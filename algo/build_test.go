@@ -2,6 +2,7 @@ package algo_test
 
 import (
 	"math"
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -65,6 +66,19 @@ func TestBuildRefusesBadSteps(t *testing.T) {
 		{"two senders", algo.AllReduce, func(a, b, _ *algo.Lane) { a.Send(in); b.Send(in) }, "lanes 0 and 1 both send to rank 2 on channel 0"},
 		{"two receivers", algo.AllReduce, func(a, b, _ *algo.Lane) { a.Recv(out); b.From(2, 1).Times(3).Recv(out) },
 			"lanes 0 and 1 both receive from rank 0 on channel 0"},
+		{"ViaSwitch and no step", algo.AllReduce, func(a, _, _ *algo.Lane) { a.ViaSwitch() }, "ViaSwitch has no step"},
+		{"an empty span", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Send(in.Span(0, 1)) }, "a span of 0 chunks, want 1 to 4"},
+		{"a span past its window", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Send(in.Span(3, 1).Within(1, 3)) }, "a span of 3 chunks, want 1 to 2"},
+		{"a window past the buffer", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Send(in.Within(2, 5)) }, "Within(2, 5) is no range of the 4 chunks of in"},
+		{"an empty window", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Send(in.Within(2, 2)) }, "Within(2, 2) is no range"},
+		{"a window past the ranks", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Within(-1, 2).To(0, 1) }, "Within(-1, 2) is no range of the 4 ranks"},
+		{"wrap onto itself", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Within(0, 2).To(3, 0).Signal() }, "lane 0 would send to its own rank"},
+		{"a phase on another rank's lane", algo.AllReduce, func(_, _, foreign *algo.Lane) { foreign.Phase("late") }, "the lane belongs to rank 0"},
+		{"too many phases", algo.AllReduce, func(a, _, _ *algo.Lane) {
+			for i := range 257 {
+				a.Phase(strconv.Itoa(i))
+			}
+		}, "over 256 phases"},
 		{"the first mistake wins", algo.AllReduce, func(a, _, _ *algo.Lane) { a.Channel(-2).Times(-3).Send(in) }, "channel -2"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

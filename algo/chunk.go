@@ -67,9 +67,5 @@ func (c Chunk) locate(shape *schedule.Shape, rank int) (x schedule.Index, err er
 	case c.more < 0 || c.more >= window:
 		return x, fmt.Errorf("a span of %d chunks, want 1 to %d", c.more+1, window)
 	}
-	x = wrap(c.index, c.stride, c.gap, c.from, c.to)
-	if distinct := int(x.Mod) / gcd(int(x.Mod), int(x.Gap)); c.more >= distinct {
-		return x, fmt.Errorf("a span of %d chunks with gap %d names a chunk twice", c.more+1, c.gap)
-	}
-	return x, nil
+	return wrap(c.index, c.stride, c.gap, c.from, c.to), nil
 }

@@ -28,14 +28,10 @@ func RecursiveDoubling(params Params) (*Schedule, error) {
 
 func exchangeWhole(b butterfly, data func(int) Chunk) {
 	b.Phase("exchange")
-	// Avg scales an input as it is read, perhaps fused with the addition. Partners agree
-	// bit for bit only if both add values that are already scaled.
-	if data(0) == In(0) {
-		b.Copy(In(0), Out(0))
-	}
 	for step := range b.steps() {
 		b.meet(step)
-		b.Send(Out(0))
-		b.RecvReduceCopy(Out(0), Out(0))
+		b.Send(data(0))
+		b.RecvReduceCopy(data(0), Out(0))
+		data = Out
 	}
 }

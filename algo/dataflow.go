@@ -1,0 +1,209 @@
+package algo
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// span is the chunks of a [Place].
+type span struct {
+	rank, count int32
+	area        schedule.Area
+	index       schedule.Index
+}
+
+func (s span) chunk(i int) string {
+	return fmt.Sprintf("%v[%d] on rank %d", s.area, s.index.At(0, i), s.rank)
+}
+
+// sameAs reports whether two spans name the same chunks in the same order.
+func (s span) sameAs(t span) bool {
+	if s.rank != t.rank || s.area != t.area || s.count != t.count {
+		return false
+	}
+	for i := range int(s.count) {
+		if s.index.At(0, i) != t.index.At(0, i) {
+			return false
+		}
+	}
+	return true
+}
+
+// move is a call of a Program.
+type move struct {
+	src, dst span
+	reduce   bool
+	phase    uint16
+
+	waits    int32   // the number of earlier moves that must be done first
+	unblocks []*move // those that count this one
+	readers  int32   // of what it writes
+	outputs  int32   // its chunks that are still in the output
+	relay    *move   // the first to send just what this one receives
+	relayed  bool    // it is another's relay
+
+	// absorbed is the local Copy that filled a remote Reduce's destination. The Reduce reads
+	// that Copy's source instead, and the Copy is elided.
+	absorbed *move
+	elided   bool
+
+	out, in *linkEnd
+	started bool
+}
+
+func (m *move) remote() bool { return m.src.rank != m.dst.rank }
+
+// own returns what a Reduce combines with its source.
+func (m *move) own() span {
+	if m.absorbed != nil {
+		return m.absorbed.src
+	}
+	return m.dst
+}
+
+func (m *move) follow(earlier *move) {
+	if earlier == nil || earlier == m {
+		return
+	}
+	if n := len(earlier.unblocks); n == 0 || earlier.unblocks[n-1] != m {
+		earlier.unblocks = append(earlier.unblocks, m)
+		m.waits++
+	}
+}
+
+// cellKey is a chunk of memory. If a schedule may run in place, its input and output
+// share cells, so that it is ordered for both kinds of call.
+type cellKey struct{ rank, number int32 }
+
+func cellOf(shape *schedule.Shape, s span, i int) cellKey {
+	return cellKey{s.rank, int32(shape.Origin(int(s.rank), s.area, shape.Placement != OutOfPlace) + s.index.At(0, i))}
+}
+
+// cell has the last move to write it, and those that have read it since.
+type cell struct {
+	writer  *move
+	readers []*move
+	pending *move // a local Copy from it, since its last write
+}
+
+// dataflow orders the moves of a Program by the chunks that they share.
+type dataflow struct {
+	shape *schedule.Shape
+	cells map[cellKey]*cell
+	moves []*move
+}
+
+func (f *dataflow) cell(s span, i int) *cell {
+	key := cellOf(f.shape, s, i)
+	c := f.cells[key]
+	if c == nil {
+		c = new(cell)
+		f.cells[key] = c
+	}
+	return c
+}
+
+func (f *dataflow) add(m *move) error {
+	if err := f.checkOverlap(m); err != nil {
+		return err
+	}
+	producer := f.cell(m.src, 0).writer
+	if m.remote() && producer != nil && producer.remote() && producer.relay == nil && producer.dst.sameAs(m.src) {
+		producer.relay, m.relayed = m, true
+	}
+	if m.remote() && m.reduce {
+		f.absorb(m)
+	}
+	if err := f.read(m, m.src); err != nil {
+		return err
+	}
+	if m.reduce {
+		if err := f.read(m, m.own()); err != nil {
+			return err
+		}
+	}
+	f.write(m)
+	if !m.remote() && !m.reduce {
+		for i := range int(m.src.count) {
+			f.cell(m.src, i).pending = m
+		}
+	}
+	f.moves = append(f.moves, m)
+	return nil
+}
+
+// absorb lets a Reduce read the source of the Copy that made its destination, if nothing
+// has read that Copy, or written either of its ends, since.
+func (f *dataflow) absorb(m *move) {
+	copied := f.cell(m.dst, 0).writer
+	if copied == nil || copied.readers > 0 || !copied.dst.sameAs(m.dst) {
+		return
+	}
+	for i := range int(m.dst.count) {
+		if f.cell(m.dst, i).writer != copied || f.cell(copied.src, i).pending != copied {
+			return
+		}
+	}
+	m.absorbed, copied.elided = copied, true
+}
+
+func (f *dataflow) read(m *move, s span) error {
+	for i := range int(s.count) {
+		c := f.cell(s, i)
+		if c.writer != nil {
+			c.writer.readers++
+		} else if !f.isInput(s, i) {
+			return fmt.Errorf("it reads %s, which holds nothing yet", s.chunk(i))
+		}
+		m.follow(c.writer)
+		c.readers = append(c.readers, m)
+	}
+	return nil
+}
+
+func (f *dataflow) write(m *move) {
+	for i := range int(m.dst.count) {
+		c := f.cell(m.dst, i)
+		for _, reader := range c.readers {
+			m.follow(reader)
+		}
+		if m.follow(c.writer); f.within(m.dst, i, schedule.Out) {
+			if m.outputs++; c.writer != nil {
+				c.writer.outputs--
+			}
+		}
+		*c = cell{writer: m, readers: c.readers[:0]}
+	}
+}
+
+// isInput reports whether a chunk holds an input before any move, in every kind of call.
+func (f *dataflow) isInput(s span, i int) bool {
+	return f.within(s, i, schedule.In) && (s.area == schedule.In || f.shape.Placement == InPlace)
+}
+
+// within reports whether a chunk's cell is one of an area.
+func (f *dataflow) within(s span, i int, area schedule.Area) bool {
+	at := cellOf(f.shape, s, i).number - cellOf(f.shape, span{rank: s.rank, area: area}, 0).number
+	return f.shape.Has(int(s.rank), area) && at >= 0 && int(at) < f.shape.Size(area)
+}
+
+// checkOverlap refuses a move that writes a chunk which it also reads for another, or adds to itself.
+func (f *dataflow) checkOverlap(m *move) error {
+	if m.remote() {
+		return nil
+	}
+	sources := make(map[cellKey]int, m.src.count)
+	for i := range int(m.src.count) {
+		sources[cellOf(f.shape, m.src, i)] = i
+	}
+	for i := range int(m.dst.count) {
+		if j, shared := sources[cellOf(f.shape, m.dst, i)]; shared && (j != i || m.reduce) {
+			if m.src.area != m.dst.area {
+				return fmt.Errorf("its source and destination overlap in place, at %s", m.dst.chunk(i))
+			}
+			return fmt.Errorf("its source and destination overlap at %s", m.dst.chunk(i))
+		}
+	}
+	return nil
+}
