@@ -75,7 +75,7 @@ func Estimate(s *algo.Schedule, system *System, bytes int64, opts *Options) (*Re
 	if s == nil {
 		return nil, errors.New("cost: the schedule is nil")
 	}
-	p, err := timing.Compile((*schedule.Schedule)(s), system.machine, opts.internal())
+	p, err := timing.Compile((*schedule.Schedule)(s), system.machine(), opts.internal())
 	if err != nil {
 		return nil, fmt.Errorf("cost: %s: %w", s.Spec().Name, err)
 	}
@@ -91,9 +91,9 @@ func Choose(c algo.Collective, system *System, bytes int64, opts *Options, names
 		return nil, err
 	}
 	if len(names) == 0 {
-		names = timing.Library(system.machine, c)
+		names = timing.Library(system.machine(), c)
 	}
-	choice, err := timing.Choose(system.machine, algo.Params{Collective: c}, names, opts.internal())
+	choice, err := timing.Choose(system.machine(), algo.Params{Collective: c}, names, opts.internal())
 	if err != nil {
 		return nil, fmt.Errorf("cost: %w", err)
 	}

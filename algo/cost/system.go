@@ -11,7 +11,9 @@ import (
 
 // System is a machine: its ranks, the links between them, and what its library adds.
 // It is immutable.
-type System struct{ machine *topology.System }
+type System topology.Opaque
+
+func (s *System) machine() *topology.System { return (*topology.Opaque)(s).System() }
 
 // Cluster says how many of a preset's parts there are.
 type Cluster struct {
@@ -58,13 +60,13 @@ func wrap(s *topology.System, err error) (*System, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cost: %w", err)
 	}
-	return &System{s}, nil
+	return (*System)(topology.Hide(s)), nil
 }
 
 func microseconds(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
 
 func (s *System) check() error {
-	if s == nil || s.machine == nil {
+	if s.machine() == nil {
 		return errors.New("cost: the system is not from Preset, Torus or ReadSystem")
 	}
 	return nil
@@ -75,7 +77,7 @@ func (s *System) Ranks() (all, perNode int) {
 	if s.check() != nil {
 		return 0, 0
 	}
-	return s.machine.Fabric.Ranks(), s.machine.Fabric.RanksPerNode()
+	return s.machine().Fabric.Ranks(), s.machine().Fabric.RanksPerNode()
 }
 
 // String describes the system in a line.
@@ -83,5 +85,5 @@ func (s *System) String() string {
 	if s.check() != nil {
 		return "no system"
 	}
-	return s.machine.String()
+	return s.machine().String()
 }
