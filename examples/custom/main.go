@@ -1,0 +1,78 @@
+// Custom takes an AllReduce of its own, in trees.go, from an idea to a run: it proves the
+// schedule right, costs it beside NCCL's ring, and has the simulator use it on real buffers.
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"os"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/algo/cost"
+	"github.com/goccl/goccl/algo/verify"
+	"github.com/goccl/goccl/backend/sim"
+	"github.com/goccl/goccl/coll"
+)
+
+func main() {
+	if err := run(context.Background(), os.Stdout, rotatedTrees); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(ctx context.Context, w io.Writer, mine algo.Algorithm) error {
+	params := algo.Params{Collective: algo.AllReduce, Ranks: 16, RanksPerNode: 8}
+	s, err := mine(params)
+	if err != nil {
+		return err
+	}
+	report := verify.Check(s, nil)
+	if err := report.Err(); err != nil {
+		return err
+	}
+	costs, err := compare(s, params)
+	if err != nil {
+		return err
+	}
+
+	data := make([][]float32, params.Ranks)
+	for rank := range data {
+		data[rank] = []float32{1, float32(rank)}
+	}
+	if err := allReduce(ctx, mine, data); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(w, "%s: %s\n%ssums on the simulator: %v\n", report.Name, report.Verdict, costs, data[0])
+	return err
+}
+
+// compare returns a line for each of some sizes, with the times of s and of the ring on A100 nodes.
+func compare(s *algo.Schedule, params algo.Params) (lines string, err error) {
+	system, err := cost.Preset("a100", &cost.Cluster{Nodes: params.Ranks / params.RanksPerNode, GPUsPerNode: params.RanksPerNode})
+	if err != nil {
+		return "", err
+	}
+	for _, kib := range []int64{1, 1 << 10, 1 << 20} {
+		mine, err := cost.Estimate(s, system, kib<<10, nil)
+		if err != nil {
+			return "", err
+		}
+		ring, err := cost.Choose(algo.AllReduce, system, kib<<10, nil, "ring")
+		if err != nil {
+			return "", err
+		}
+		lines += fmt.Sprintf("%7d KiB: %v, the ring %v, the lower bound %v\n", kib, mine.Time, ring.Time, mine.LowerBound)
+	}
+	return lines, nil
+}
+
+// allReduce sums the ranks' data in place, with an algorithm.
+func allReduce(ctx context.Context, a algo.Algorithm, data [][]float32) error {
+	b := sim.New(&sim.Options{Algorithms: map[algo.Collective]algo.Algorithm{algo.AllReduce: a}})
+	return coll.Run(ctx, b, len(data), nil, func(ctx context.Context, c *coll.Comm) error {
+		own := coll.Host(data[c.Rank()])
+		return c.Do(ctx, coll.AllReduce(own, own, coll.Sum))
+	})
+}
