@@ -2,8 +2,32 @@ package backend
 
 import (
 	"context"
+	"net/netip"
 	"time"
 )
+
+// A LocalIDMaker is a Backend that has cheaper IDs for communicators whose ranks all
+// join in one Connect, as those of Run and InitAll do.
+type LocalIDMaker interface {
+	// NewLocalID returns an ID that no other process can use.
+	NewLocalID() (ID, error)
+}
+
+// NewLocalID returns b's local ID if it is a LocalIDMaker, and else an ordinary one.
+func NewLocalID(b Backend) (ID, error) {
+	if maker, ok := b.(LocalIDMaker); ok {
+		return maker.NewLocalID()
+	}
+	return b.NewID()
+}
+
+// A HostSpanner is a Backend that listens only on loopback until it is told that its
+// job spans hosts, as package launch does.
+type HostSpanner interface {
+	// SpanHosts makes later IDs reachable at an address of this host, unless the user
+	// has named an interface.
+	SpanHosts(local netip.Addr)
+}
 
 // A Conn has these interfaces where [Info.Features] says so.
 

@@ -28,12 +28,14 @@ func newBenchCommand() *cobra.Command {
 COLLECTIVE is one of these, with or without the suffix _perf:
   ` + strings.Join(bench.Collectives(), " ") + `
 
-There are -t times -g ranks, in each of --processes if that is given.
+There are -t times -g ranks in each process. Under mpirun, mpiexec, srun or torchrun
+the launcher's processes print one table; without one, --processes starts them.
 The simulator is tuned for blocking calls: -z 2.`,
 		Example: `  goccl bench all_reduce -b 8 -e 16M -f 2 -t 8 -z 2      # 8 ranks, a goroutine each
   goccl bench all_gather -b 1K -e 1M -f 4 -g 4           # 4 ranks from one goroutine
   goccl bench reduce -b 64K -e 64K -t 3 -d all -o all    # every type and operator
   goccl bench alltoall -b 1M -e 4M -t 8 -J result.json   # also write JSON
+  mpirun -n 4 goccl bench all_reduce                     # a process for each rank
   goccl bench all_reduce --backend gpu --processes 2     # 2 ranks, even on one GPU`,
 		ValidArgs: bench.Collectives(),
 		Args: func(_ *cobra.Command, args []string) error {

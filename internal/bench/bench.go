@@ -11,6 +11,7 @@ import (
 
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/internal/rankproc"
+	"github.com/goccl/goccl/internal/rendezvous"
 )
 
 // Progress is told how many rows of the table are done, and what comes next.
@@ -22,13 +23,24 @@ type Progress func(done, total int, next string)
 // The error matches [ErrFailed] if the run finished but failed a check.
 //
 // With [Options.Processes] the ranks run in processes that launch describes. Those open
-// a backend like b, and the program must have given [Job] to [rankproc.Main].
+// a backend like b, and the program must have given [Job] to [rankproc.Main]. If
+// [Options.Env] is a launcher's, its processes run together, and only the first writes.
 func Run(ctx context.Context, b coll.Backend, o Options, launch rankproc.Options, out io.Writer, progress Progress) error {
+	place, err := rendezvous.Locate(o.Env)
+	if err != nil {
+		return err
+	}
+	if place.Size > 1 {
+		o.launcher, o.launched = place.Launcher, place.Size
+	}
 	p, err := newPlan(o, b.Info())
 	if err != nil {
 		return err
 	}
 	report := newReporter(p, out, progress)
+	if place.Size > 1 {
+		return runLaunched(ctx, b, p, place, report)
+	}
 	if o.Processes == 0 {
 		return report.finish(measure(ctx, b, p, nil, func(e event) error { return report.receive(0, e) }))
 	}
@@ -48,15 +60,16 @@ var job = rankproc.Job[Options, event]{
 		if err != nil {
 			return err
 		}
-		return measure(ctx, peer.Backend, p, peer, emit)
+		return measure(ctx, peer.Backend, p, pooled{peer}, emit)
 	},
 }
 
 // run is the state that one process's workers share.
 type run struct {
 	*plan
-	peer       *rankproc.Peer // nil if there are no other processes
+	peer       peers // nil if there are no other processes
 	devices    []*coll.Device
+	sharing    bool // ranks of different processes share a device
 	local      []rank
 	workers    []*worker
 	barrier    *barrier
@@ -65,7 +78,7 @@ type run struct {
 }
 
 // measure drives this process's ranks through the whole table.
-func measure(ctx context.Context, b coll.Backend, p *plan, peer *rankproc.Peer, emit func(event) error) (err error) {
+func measure(ctx context.Context, b coll.Backend, p *plan, peer peers, emit func(event) error) (err error) {
 	r := &run{plan: p, peer: peer, barrier: newBarrier(p.Threads, peer), emit: emit}
 	defer func() {
 		if err != nil {
@@ -76,7 +89,7 @@ func measure(ctx context.Context, b coll.Backend, p *plan, peer *rankproc.Peer, 
 	if err := r.start(ctx, b); err != nil {
 		return err
 	}
-	if err := emit(event{Devices: describeDevices(r.devices, r.firstRank())}); err != nil {
+	if err := emit(event{Devices: describeDevices(r.devices, r.firstRank()), Shared: r.sharing}); err != nil {
 		return err
 	}
 	before, err := r.memoryHeld()
@@ -93,7 +106,7 @@ func measure(ctx context.Context, b coll.Backend, p *plan, peer *rankproc.Peer, 
 	return emit(event{Memory: memoryUse{before, 2 * r.bufferBytes(), after - before}, Last: true})
 }
 
-// foretell has the parent process end the run, even if this one is stuck in the backend.
+// foretell has the other processes end the run, even if this one is stuck in the backend.
 func (r *run) foretell(err error) {
 	if r.peer != nil {
 		r.peer.Fail(err)

@@ -12,6 +12,7 @@ import (
 // environment is what the NCCL_TESTS_ variables ask for.
 type environment struct {
 	firstDevice  int
+	deviceNamed  bool
 	minBandwidth *float64
 }
 
@@ -27,7 +28,7 @@ func readEnvironment(env []string) (environment, error) {
 			if err != nil || first < -1 {
 				return e, fmt.Errorf("%s is %q, want the number of the first device", name, value)
 			}
-			e.firstDevice = max(0, int(first))
+			e.firstDevice, e.deviceNamed = max(0, int(first)), first >= 0
 		case name == "NCCL_TESTS_MIN_BW":
 			least, err := strconv.ParseFloat(value, 64)
 			if err != nil || math.IsNaN(least) || least < 0 && least != -1 {

@@ -47,11 +47,14 @@ type Options struct {
 	Type     string // -d
 	JSONFile string // -J
 
-	// Env is the environment, as from [os.Environ]. It holds the NCCL_TESTS_ variables.
+	// Env is the environment, as from [os.Environ]. It holds the NCCL_TESTS_ variables, and a launcher's.
 	Env []string
 	// Args and Version are recorded in the reports.
 	Args    []string
 	Version string
+
+	launcher string
+	launched int // the processes that it started, if several
 }
 
 // Defaults returns nccl-tests' defaults.
@@ -137,7 +140,7 @@ func (o *Options) IntFlags() []IntFlag {
 	}
 }
 
-func (o *Options) processes() int  { return max(o.Processes, 1) }
+func (o *Options) processes() int  { return max(o.Processes, o.launched, 1) }
 func (o *Options) localRanks() int { return o.Threads * o.GPUs }
 func (o *Options) ranks() int      { return o.processes() * o.localRanks() }
 
@@ -150,6 +153,7 @@ func (o *Options) check() error {
 	}
 	if err := cmp.Or(
 		refuse(o.Processes < 0 || o.Processes > rankproc.MaxProcesses, "--processes is %d, want 0 to %d", o.Processes, rankproc.MaxProcesses),
+		refuse(o.Processes > 0 && o.launched > 0, "--processes starts processes, but this is already one of %d (from %s); leave it out", o.launched, o.launcher),
 		refuse(o.localRanks() > math.MaxInt32/o.processes(), "-t %d times -g %d is too many ranks for any communicator", o.Threads, o.GPUs),
 	); err != nil {
 		return err

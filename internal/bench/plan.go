@@ -85,17 +85,15 @@ func newPlan(o Options, info backend.Info) (*plan, error) {
 
 func (p *plan) usableDevices() int { return p.backend.Devices - p.firstDevice }
 
-func (p *plan) sharesDevices() bool { return p.ranks() > p.usableDevices() }
+// sharesDevices is known only for the processes of one host.
+func (p *plan) sharesDevices() bool { return p.launched == 0 && p.ranks() > p.usableDevices() }
 
 func (p *plan) checkDevices() error {
-	switch {
-	case p.simulated() && p.Processes > 1:
-		return fmt.Errorf("--processes %d: the simulator cannot connect ranks in different processes; use -t or -g", p.Processes)
-	case p.localRanks() <= p.usableDevices():
+	if p.localRanks() <= p.usableDevices() {
 		return nil
 	}
 	advice := ""
-	if !p.simulated() && p.usableDevices() > 0 && p.ranks() <= rankproc.MaxProcesses {
+	if !p.simulated() && p.usableDevices() > 0 && p.launched == 0 && p.ranks() <= rankproc.MaxProcesses {
 		advice = fmt.Sprintf(": ranks 0 and %d would share device %d, which only ranks in different processes can; use --processes %d without -t and -g",
 			p.usableDevices(), p.firstDevice, p.ranks())
 	}

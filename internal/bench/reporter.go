@@ -14,6 +14,7 @@ import (
 type event struct {
 	Next    string
 	Devices []deviceRecord
+	Shared  bool // with Devices: some ranks share one
 	Row     *rowEvent
 	Last    bool
 	Memory  memoryUse // with Last
@@ -89,6 +90,7 @@ func (r *reporter) begin(parts []event) (err error) {
 			return err
 		}
 	}
+	r.table.shared = parts[0].Shared
 	return r.table.begin(devices, r.json)
 }
 

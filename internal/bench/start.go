@@ -47,7 +47,15 @@ func (r *run) firstRank() int {
 	if r.peer == nil {
 		return 0
 	}
-	return r.peer.Index * r.localRanks()
+	return r.peer.index() * r.localRanks()
+}
+
+// ordinal returns the device of the process's i-th rank.
+func (r *run) ordinal(i int) int {
+	if r.peer != nil && (r.launched == 0 || !r.deviceNamed) { // in nccl-tests, it is then every process's first
+		i += r.peer.indexOnHost() * r.localRanks()
+	}
+	return r.firstDevice + i%r.usableDevices()
 }
 
 // limited applies -T to a wait outside the table.
@@ -69,7 +77,7 @@ func (r *run) connect(ctx context.Context, b coll.Backend) (comms []*coll.Comm, 
 		config.CTAPolicy = &r.CTAPolicy
 	}
 	for i := range r.localRanks() {
-		device, err := coll.OpenDevice(b, r.firstDevice+(r.firstRank()+i)%r.usableDevices())
+		device, err := coll.OpenDevice(b, r.ordinal(i))
 		if err != nil {
 			return nil, err
 		}
@@ -78,7 +86,7 @@ func (r *run) connect(ctx context.Context, b coll.Backend) (comms []*coll.Comm, 
 	var id coll.ID
 	switch {
 	case r.peer != nil:
-		id, err = r.peer.SharedID(ctx)
+		id, err = r.peer.agree(ctx, b, r)
 	case r.ParallelInit == 1:
 		id, err = coll.NewID(b)
 	default:

@@ -19,6 +19,7 @@ const upstreamVersion = "2.19.6"
 // table is the text report.
 type table struct {
 	*plan
+	shared  bool // some ranks were found to share a device
 	out     io.Writer
 	pending []byte
 }
@@ -64,10 +65,10 @@ var blockingNotes = [...]string{
 
 func (t *table) notes() {
 	t.printf("# Measured by goccl %s on backend %s, in the format of nccl-tests\n", t.Version, t.backend.Name)
-	if t.Processes > 0 {
-		t.printf("# Processes: %d, each with %d of the ranks\n", t.Processes, t.localRanks())
+	if t.Processes > 0 || t.launched > 0 {
+		t.printf("# Processes: %d, each with %d of the ranks\n", t.processes(), t.localRanks())
 	}
-	if t.sharesDevices() {
+	if t.sharesDevices() || t.shared {
 		t.printf("# Ranks share devices and meet through the network transport, so the times say little about the hardware\n")
 	}
 	if t.Blocking != queueAll {

@@ -5,13 +5,11 @@ import (
 	"fmt"
 	"sync"
 	"time"
-
-	"github.com/goccl/goccl/internal/rankproc"
 )
 
 // barrier is where the workers meet. It is the host's, so it leaves the backend alone.
 type barrier struct {
-	peer *rankproc.Peer // the way to other processes' workers, or nil
+	peer peers // the way to other processes' workers, or nil
 
 	mu               sync.Mutex
 	released         sync.Cond
@@ -21,7 +19,7 @@ type barrier struct {
 	abandoned        error
 }
 
-func newBarrier(parties int, peer *rankproc.Peer) *barrier {
+func newBarrier(parties int, peer peers) *barrier {
 	b := &barrier{parties: parties, peer: peer}
 	b.released.L = &b.mu
 	return b
@@ -54,15 +52,11 @@ func (b *barrier) meet(ctx context.Context, value int, sums bool) (int, error) {
 	return b.total, b.abandoned
 }
 
-func (b *barrier) meetOthers(ctx context.Context, sums bool) error {
+func (b *barrier) meetOthers(ctx context.Context, sums bool) (err error) {
 	if !sums {
 		return b.peer.Barrier(ctx)
 	}
-	totals, err := rankproc.Gather(ctx, b.peer, b.total)
-	b.total = 0
-	for _, total := range totals {
-		b.total += total
-	}
+	b.total, err = b.peer.sum(ctx, b.total)
 	return err
 }
 

@@ -1,0 +1,170 @@
+// Package rendezvous brings together the processes that a launcher started, so that
+// they can share an ID. It reads the launcher's environment, and starts no process.
+package rendezvous
+
+import (
+	"fmt"
+	"net/netip"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/goccl/goccl/coll"
+)
+
+// MaxProcesses is the largest launch.
+const MaxProcesses = 1 << 16
+
+const unknown = -1
+
+// Place is one process's place in a launch.
+type Place struct {
+	Launcher   string // empty if there is none
+	Rank, Size int
+
+	localRank int    // on its host, or unknown
+	job       string // the same in all of the launch's processes, and in no others
+	secret    string // empty if the environment has none
+	host      string // rank 0's, or empty if the launch is on one host
+	port      uint16 // 0 derives one from job
+}
+
+// DeclaredLocalRank returns the rank on its host that the launcher gave the process, or 0.
+func (p Place) DeclaredLocalRank() int { return max(p.localRank, 0) }
+
+// Locate reads a process's place from its environment, given as by [os.Environ].
+// With no launcher it is rank 0 of 1.
+func Locate(environ []string) (Place, error) {
+	e := newEnvironment(environ)
+	var p Place
+	switch {
+	case e.has("TORCHELASTIC_RUN_ID", "TORCHELASTIC_RESTART_COUNT", "TORCHELASTIC_USE_AGENT_STORE"):
+		p = e.torchrun()
+	case e.has("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"):
+		p = e.openMPI()
+	case e.has("PMI_RANK", "PMI_SIZE") && (e.has("MPI_LOCALRANKID") || !e.inSlurmStep()): // srun sets them too
+		p = e.mpich()
+	case e.inSlurmStep() && !e.overridesSlurm():
+		p = e.slurm()
+	case e.has("RANK", "WORLD_SIZE"):
+		p = e.plain()
+	case e.has("SLURM_PROCID") && e.get("SLURM_PROCID") != "0":
+		e.fail("SLURM_PROCID is %q, but SLURM_STEP_ID names no step of srun", e.get("SLURM_PROCID"))
+	default: // also a batch script itself, whose SLURM_NTASKS counts tasks that it may yet start
+		p = Place{Size: 1}
+	}
+	if p.Size > 1 {
+		e.applySettings(&p)
+	}
+	if e.err != nil {
+		return Place{}, fmt.Errorf("%w: %w", coll.ErrInvalidArgument, e.err)
+	}
+	return p, nil
+}
+
+// leastSecret keeps a secret from being guessed.
+const leastSecret = 16
+
+func (e *environment) applySettings(p *Place) {
+	p.job = fmt.Sprintf("%s %s GOCCL_JOB=%q", p.Launcher, p.job, e.get("GOCCL_JOB"))
+	if secret := e.get("GOCCL_SECRET"); secret != "" {
+		if p.secret = secret; len(secret) < leastSecret {
+			e.fail("GOCCL_SECRET has %d characters, want at least %d, such as the output of: openssl rand -hex 32", len(secret), leastSecret)
+		}
+	}
+	if port := e.port("GOCCL_PORT"); port != 0 {
+		p.port = port
+	}
+}
+
+// environment reads variables, and keeps the first mistake in them. Empty ones are unset.
+type environment struct {
+	values map[string]string
+	err    error
+}
+
+func newEnvironment(environ []string) *environment {
+	e := &environment{values: make(map[string]string)}
+	for _, entry := range environ {
+		name, value, _ := strings.Cut(entry, "=")
+		e.values[name] = strings.TrimSpace(strings.TrimPrefix(value, "\uFEFF"))
+	}
+	return e
+}
+
+func (e *environment) get(name string) string { return e.values[name] }
+
+func (e *environment) has(anyOf ...string) bool { return e.first(anyOf...) != "" }
+
+// first returns the first of the names that is set, or "".
+func (e *environment) first(names ...string) string {
+	for _, name := range names {
+		if e.get(name) != "" {
+			return name
+		}
+	}
+	return ""
+}
+
+func (e *environment) fail(format string, args ...any) {
+	if e.err == nil {
+		e.err = fmt.Errorf(format, args...)
+	}
+}
+
+// number returns unknown for a variable that is unset or wrong.
+func (e *environment) number(name string, low, high int) int {
+	if !e.has(name) {
+		return unknown
+	}
+	n, err := strconv.Atoi(e.get(name))
+	if err != nil || n < low || n > high {
+		e.fail("%s is %.40q, want a number from %d to %d", name, e.get(name), low, high)
+		return unknown
+	}
+	return n
+}
+
+func (e *environment) port(name string) uint16 { return uint16(max(0, e.number(name, 1, 1<<16-1))) }
+
+// ranks reads the three variables that every launcher has.
+func (e *environment) ranks(launcher, rank, size, localRank string) Place {
+	for _, name := range []string{rank, size} {
+		if !e.has(name) {
+			e.fail("%s is not set, but other variables of %s are; set both %s and %s, or neither", name, launcher, rank, size)
+		}
+	}
+	p := Place{Launcher: launcher, Size: e.number(size, 1, MaxProcesses)}
+	if p.Rank = e.number(rank, 0, MaxProcesses-1); p.Rank >= p.Size {
+		e.fail("%s is %d, but %s is %d; ranks count from 0", rank, p.Rank, size, p.Size)
+	}
+	p.localRank = e.number(localRank, 0, MaxProcesses-1)
+	return p
+}
+
+// describe returns those of the variables that are set, as part of a job's name.
+func (e *environment) describe(names ...string) (text string) {
+	for _, name := range names {
+		if e.has(name) {
+			text += fmt.Sprintf("%s=%q ", name, e.get(name))
+		}
+	}
+	return text
+}
+
+// masterHost returns MASTER_ADDR, and whether it means this host wherever it is read.
+func (e *environment) masterHost() (host string, loopback bool) {
+	host = strings.TrimSuffix(strings.TrimPrefix(e.get("MASTER_ADDR"), "["), "]")
+	if addr, err := netip.ParseAddr(host); err == nil {
+		return host, addr.Unmap().IsLoopback() || addr.IsUnspecified()
+	}
+	if host != "" && !hostName.MatchString(host) {
+		e.fail("MASTER_ADDR is %.80q, want a host name or an IP address; a port goes in MASTER_PORT", e.get("MASTER_ADDR"))
+	}
+	return host, strings.EqualFold(host, "localhost")
+}
+
+func hostname() string {
+	name, _ := os.Hostname() // hosts with no name count as one
+	return name
+}

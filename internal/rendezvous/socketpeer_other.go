@@ -1,0 +1,5 @@
+//go:build !linux
+
+package rendezvous
+
+func socketPeer(int) int { return 0 }
