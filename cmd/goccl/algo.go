@@ -38,6 +38,7 @@ func newAlgoCommand() *cobra.Command {
 	}
 	cmd.AddCommand(
 		newAlgoAccuracyCommand(),
+		newAlgoDrawCommand(),
 		newAlgoExportCommand(),
 		newAlgoListCommand(),
 		newAlgoCostCommand(),

@@ -1,0 +1,75 @@
+// Package draw shows a schedule: a timeline for each rank, the load on the links, and what
+// package verify finds. Times are package cost's, for one pass over whole chunks.
+//
+// A wrong schedule is drawn as far as it runs. Of a large one, the timeline has the ranks
+// that fit, up to 256 of them and 40,000 steps. One of over 2^21 steps is refused.
+package draw
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/algo/cost"
+	"github.com/goccl/goccl/internal/draw"
+	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/timing"
+	"github.com/goccl/goccl/internal/topology"
+)
+
+// Options describe the call to draw. Nil is the defaults.
+type Options struct {
+	// System has as many ranks as the schedule. Nil means H100 nodes of 8 GPUs.
+	System *cost.System
+	// Bytes is the size of the larger of input and output. 0 means 64 MiB.
+	Bytes int64
+	// Cost is as for [cost.Estimate].
+	Cost cost.Options
+	// Capacity is the number of messages that a link holds. 0 means 2.
+	Capacity int
+
+	_ struct{} // callers must name their fields
+}
+
+// HTML writes one page that needs no other file. A click on a step, or the keyboard,
+// follows its chunk through the ranks.
+func HTML(w io.Writer, s *algo.Schedule, opts *Options) error {
+	return write(w, s, opts, (*draw.Picture).HTML)
+}
+
+// SVG writes the same picture as an image.
+func SVG(w io.Writer, s *algo.Schedule, opts *Options) error {
+	return write(w, s, opts, (*draw.Picture).SVG)
+}
+
+func write(w io.Writer, s *algo.Schedule, opts *Options, render func(*draw.Picture, io.Writer) error) error {
+	p, err := picture(s, cmp.Or(opts, &Options{}))
+	if err == nil {
+		err = render(p, w)
+	}
+	if err != nil {
+		return fmt.Errorf("draw: %w", err)
+	}
+	return nil
+}
+
+func picture(s *algo.Schedule, o *Options) (*draw.Picture, error) {
+	if s == nil {
+		return nil, errors.New("the schedule is nil")
+	}
+	system := (*topology.Opaque)(o.System).System()
+	if o.System == nil {
+		var err error
+		if system, err = topology.Preset("h100", topology.Layout{Ranks: s.Spec().Ranks}); err != nil {
+			return nil, err
+		}
+	} else if system == nil {
+		return nil, errors.New("the system is not one that package cost made")
+	}
+	return draw.New((*schedule.Schedule)(s), draw.Call{
+		System: system, Bytes: cmp.Or(o.Bytes, draw.DefaultBytes), Capacity: cmp.Or(o.Capacity, 2),
+		Options: timing.Options{Protocol: o.Cost.Protocol, Slices: o.Cost.Slices, Pinned: o.Cost.Pinned},
+	})
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/goccl/goccl/internal/bench"
+	"github.com/goccl/goccl/internal/draw"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+type drawFlags struct {
+	source               scheduleFlags
+	system               systemFlags
+	output, format, size string
+	capacity             int
+}
+
+func newAlgoDrawCommand() *cobra.Command {
+	var f drawFlags
+	cmd := &cobra.Command{
+		Use:   "draw NAME|FILE",
+		Short: "Draw an algorithm as a web page or as SVG",
+		Long: `Draw each rank's timeline and the links' load, with the cost model's times. In the page,
+which needs no other file, a click on a step follows its chunk.
+
+A wrong schedule is drawn as far as it runs, with the verifier's findings; the exit status is still 0.`,
+		Example: `  goccl algo draw ring --ranks 4 -o ring.html
+  goccl algo draw hierarchical --system a100 --nodes 2 --gpus-per-node 4 -o hierarchical.svg
+  goccl algo draw allreduce.xml --bytes 1M -o allreduce.html`,
+		Args: oneAlgorithm,
+		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
+	}
+	f.source.register(cmd)
+	f.system.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVarP(&f.output, "output", "o", "", "the `file` to write (default standard output)")
+	flags.StringVar(&f.format, "format", "", "html or svg (default by the file's name, or html)")
+	flags.StringVarP(&f.size, "bytes", "b", fmt.Sprint(draw.DefaultBytes>>20, "M"), "the `size` of the larger of input and output")
+	flags.IntVar(&f.capacity, "capacity", 2, "the `messages` that a link holds")
+	return cmd
+}
+
+func (f *drawFlags) run(cmd *cobra.Command, nameOrFile string) error {
+	render, err := f.renderer()
+	if err != nil {
+		return err
+	}
+	if out, ok := cmd.OutOrStdout().(*os.File); ok && f.output == "" && term.IsTerminal(int(out.Fd())) {
+		return errors.New("a terminal cannot show the drawing: name a file, as in -o schedule.html")
+	}
+	size, err := bench.ParseSize(f.size)
+	if err != nil {
+		return fmt.Errorf("--bytes: %w", err)
+	}
+	if err := f.matchSizes(cmd, nameOrFile); err != nil {
+		return err
+	}
+	s, err := f.source.load(nameOrFile)
+	if err != nil {
+		return err
+	}
+	system, err := f.system.load(s.Spec().Ranks)
+	if err != nil {
+		return err
+	}
+	picture, err := draw.New((*schedule.Schedule)(s), draw.Call{System: system, Bytes: int64(size), Options: f.system.options, Capacity: f.capacity})
+	if err != nil {
+		return err
+	}
+	return writeWhole(cmd, f.output, func(w io.Writer) error { return render(picture, w) })
+}
+
+func (f *drawFlags) renderer() (func(*draw.Picture, io.Writer) error, error) {
+	byName := "html"
+	switch extension := strings.ToLower(filepath.Ext(f.output)); {
+	case extension == ".svg":
+		byName = "svg"
+	case f.format == "" && slices.Contains([]string{".png", ".pdf", ".jpg", ".jpeg", ".xml"}, extension):
+		return nil, fmt.Errorf("cannot draw a %s file: name an .html or .svg one", extension)
+	}
+	switch strings.ToLower(cmp.Or(f.format, byName)) {
+	case "html":
+		return (*draw.Picture).HTML, nil
+	case "svg":
+		return (*draw.Picture).SVG, nil
+	}
+	return nil, fmt.Errorf("--format is %q, want html or svg", f.format)
+}
+
+// matchSizes gives a shipped algorithm the sizes that only the system's flags set, and the reverse.
+func (f *drawFlags) matchSizes(cmd *cobra.Command, nameOrFile string) error {
+	given, params := cmd.Flags().Changed, &f.source.params
+	if params.RanksPerNode > 0 && !given("gpus-per-node") {
+		f.system.layout.GPUsPerNode = params.RanksPerNode
+	}
+	if isScheduleFile(nameOrFile) {
+		return nil
+	}
+	ranks := params.Ranks
+	if given("nodes") && !given("ranks") {
+		ranks = 0
+	}
+	system, err := f.system.load(ranks)
+	if err != nil {
+		return err
+	}
+	if !given("ranks") {
+		params.Ranks = system.Fabric.Ranks()
+	}
+	params.RanksPerNode = cmp.Or(params.RanksPerNode, min(system.Fabric.RanksPerNode(), params.Ranks))
+	return nil
+}
