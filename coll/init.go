@@ -137,7 +137,7 @@ func connectAll(ctx context.Context, call string, devices []*Device, cfg *Config
 		return nil, p.in(call, noRank)
 	}
 	from := devices[0].provider
-	id, err := from.NewID()
+	id, err := backend.NewLocalID(from.Backend)
 	if err != nil {
 		return nil, err
 	}

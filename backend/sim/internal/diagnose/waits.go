@@ -55,6 +55,9 @@ func (w *Wait) ranks() []int {
 	return ranks
 }
 
+// Device returns the device of the rank that waits.
+func (w *Wait) Device() int { return w.device(w.Rank) }
+
 func (w *Wait) device(rank int) int {
 	if w.DeviceOf == nil {
 		return rank

@@ -84,6 +84,9 @@ func (b *Backend) Info() backend.Info {
 // NewID implements [backend.Backend].
 func (b *Backend) NewID() (backend.ID, error) { return b.inner.NewID() }
 
+// NewLocalID implements [backend.LocalIDMaker].
+func (b *Backend) NewLocalID() (backend.ID, error) { return backend.NewLocalID(b.inner) }
+
 // OpenDevice implements [backend.Backend].
 func (b *Backend) OpenDevice(req backend.DeviceRequest) (backend.Device, error) {
 	d, err := b.inner.OpenDevice(req)

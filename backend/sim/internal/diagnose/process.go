@@ -1,0 +1,34 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// OptionsMismatch explains calls, in rank order, whose Fields are options of their simulators.
+func OptionsMismatch(calls []Call) *Finding {
+	f := Mismatch(calls)
+	f.Hint = "the results would differ, so every process must give its simulator the same sim.Options for that"
+	return f
+}
+
+// LostAtMeeting explains a new communicator that a rank's process has dropped out of.
+// The reason completes "rank 3 ...".
+func LostAtMeeting(c *Call, rank int, reason string) *Finding {
+	return &Finding{Error: backend.Error{
+		Class: backend.ErrRemote, Ranks: []int{rank},
+		Detail: fmt.Sprintf("%v needs rank %d, which %s", c.Kind, rank, reason),
+		Hint:   "the cause is in that rank's process or on the way to it; to try again, make a new ID",
+	}}
+}
+
+// Unreachable explains an ID whose maker does not answer.
+func Unreachable(cause error) *Finding {
+	return &Finding{Error: backend.Error{
+		Class: backend.ErrRemote, Cause: cause,
+		Detail: fmt.Sprintf("the process that made the ID does not answer: %v", cause),
+		Hint: "the ID is stale if that process has ended, or if the ID has made its communicator or failed to; each needs a new one\n" +
+			"an ID serves only its own host, unless its maker sets sim.Options.Interface or NCCL_SOCKET_IFNAME",
+	}}
+}

@@ -1,0 +1,169 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+var lastType = slices.Max(dtype.Types())
+
+func (c *coder) header(h *match.Header) {
+	enum(c, &h.Kind, backend.RegisterWindow)
+	enum(c, &h.Type, lastType)
+	enum(c, &h.Op, dtype.PreMulSum)
+	c.count(&h.Count)
+	c.rank(&h.Peer)
+}
+
+func (c *coder) field(f *diagnose.Field) {
+	c.string(&f.Name)
+	c.string(&f.Value)
+}
+
+func (c *coder) call(x *diagnose.Call) {
+	c.header(&x.Header)
+	c.string(&x.Comm)
+	c.int(&x.Rank)
+	c.count(&x.Seq)
+	c.site(&x.Site)
+	c.string(&x.Label)
+	list(c, &x.Fields, (*coder).field)
+}
+
+func (c *coder) ranks(x *[]int) { list(c, x, (*coder).rank) }
+
+func (c *coder) wait(w *diagnose.Wait) {
+	c.call(&w.Call)
+	list(c, &w.Arrived, (*coder).call)
+	c.ranks(&w.For)
+	c.bool(&w.FirstOneSided)
+	enum(c, &w.Behind, diagnose.DeviceOrder)
+	c.bool(&w.Grouped)
+	c.bool(&w.Delayed)
+
+	// The ranks that it names and whose device has another number, each followed by that.
+	var moved []int
+	if w.DeviceOf != nil {
+		named := append([]int{w.Rank, w.Peer}, w.For...)
+		for i := range w.Arrived {
+			named = append(named, w.Arrived[i].Rank)
+		}
+		for _, rank := range named {
+			if device := w.DeviceOf(rank); device != rank {
+				moved = append(moved, rank, device)
+			}
+		}
+	}
+	if list(c, &moved, (*coder).int); c.reading && len(moved) > 1 {
+		devices := make(map[int]int)
+		for i := 1; i < len(moved); i += 2 {
+			devices[moved[i-1]] = moved[i]
+		}
+		w.DeviceOf = func(rank int) int {
+			if device, ok := devices[rank]; ok {
+				return device
+			}
+			return rank
+		}
+	}
+}
+
+// maxDepth bounds errors and absences within each other. The writer leaves out deeper ones.
+const maxDepth = 8
+
+func (c *coder) absence(a *diagnose.Absence) {
+	c.rank(&a.Rank)
+	c.string(&a.Reason)
+	c.call(&a.Last)
+	c.bool(&a.Clean)
+	c.cause(&a.Cause)
+	c.ranks(&a.Blames)
+	c.bool(&a.GaveUp)
+	if c.depth++; c.depth < maxDepth {
+		optional(c, &a.Root, (*coder).absence)
+	}
+	c.depth--
+}
+
+func (c *coder) finding(f *diagnose.Finding) {
+	c.error(&f.Error)
+	c.string(&f.Reason)
+}
+
+// sentinels are the errors that keep their identity.
+var sentinels = []error{
+	nil, backend.ErrInvalidArgument, backend.ErrInvalidUsage, backend.ErrMismatch, backend.ErrDeadlock, backend.ErrRace,
+	backend.ErrAborted, backend.ErrRemote, errors.ErrUnsupported, context.Canceled, context.DeadlineExceeded,
+}
+
+// cause codes a sentinel, a *backend.Error, or else an error's text.
+func (c *coder) cause(x *error) {
+	if c.depth++; c.depth < maxDepth {
+		structured, text := len(sentinels), len(sentinels)+1
+		form := slices.Index(sentinels, *x)
+		e, ok := (*x).(*backend.Error) //nolint:errorlint // a wrapped one travels as text
+		if ok {
+			form = structured
+		} else if form < 0 {
+			form = text
+		}
+		if c.between(&form, 0, text); c.reading {
+			*x = c.readCause(form)
+		} else if form == structured {
+			c.error(e)
+		} else if form == text {
+			c.string(new((*x).Error()))
+		}
+	}
+	c.depth--
+}
+
+func (c *coder) readCause(form int) error {
+	switch {
+	case form < len(sentinels):
+		return sentinels[form]
+	case form == len(sentinels):
+		e := new(backend.Error)
+		c.error(e)
+		return e
+	}
+	var text string
+	c.string(&text)
+	return errors.New(text)
+}
+
+// error leaves out Accesses, which concern only the process that found them.
+func (c *coder) error(e *backend.Error) {
+	c.cause(&e.Class)
+	c.cause(&e.Cause)
+	enum(c, &e.Result, backend.Timeout)
+	c.string(&e.Call)
+	c.int(&e.Rank)
+	c.string(&e.Comm)
+	c.count(&e.Seq)
+	c.site(&e.Site)
+	list(c, &e.Ranks, (*coder).int)
+	list(c, &e.Differences, func(c *coder, d *backend.Difference) {
+		c.string(&d.Field)
+		c.string(&d.Value)
+		list(c, &d.Ranks, (*coder).int)
+		list(c, &d.Sites, (*coder).site)
+	})
+	list(c, &e.Waits, func(c *coder, w *backend.Wait) {
+		c.string(&w.Call)
+		c.string(&w.Comm)
+		c.int(&w.Rank)
+		c.count(&w.Seq)
+		c.site(&w.Site)
+		list(c, &w.Ranks, (*coder).int)
+		c.ranks(&w.For)
+	})
+	c.string(&e.Detail)
+	c.string(&e.Hint)
+}

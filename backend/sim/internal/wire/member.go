@@ -1,0 +1,176 @@
+package wire
+
+import (
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// About names the rank that a message concerns. Except in a Probe, it is the sender's.
+type About struct {
+	Comm uint64
+	Rank int
+}
+
+// Subject makes each message that has an About a MemberMessage.
+func (a *About) Subject() *About { return a }
+
+// A MemberMessage is about one rank of a communicator.
+type MemberMessage interface {
+	Message
+	Subject() *About
+}
+
+func (c *coder) about(a *About) {
+	c.uint64(&a.Comm)
+	c.rank(&a.Rank)
+}
+
+// Announce says that it is the turn of a rank's next collective or transfer.
+type Announce struct {
+	About
+	Header match.Header
+	Site   backend.Site
+	Scalar uint64
+	// Schedule is a checksum of the user's schedule for the call, or 0.
+	Schedule uint64
+	Input  []byte // of a small call
+	// Pairs is set in an AllToAllV, and Control in a call that changes a communicator.
+	Pairs   *Pairs
+	Control *Control
+}
+
+// Pairs is the bytes that a rank has for, and wants from, each other.
+type Pairs struct {
+	Type         dtype.Type
+	Sends, Recvs []int
+}
+
+// Control is the arguments of a Split, a Grow or a RegisterWindow.
+type Control struct {
+	Fields     []diagnose.Field
+	Color, Key int
+	Seat       Seat
+	WindowSize int
+	GrowID     []byte // if the rank's process made it
+}
+
+func (m *Announce) code(c *coder) {
+	c.about(&m.About)
+	c.header(&m.Header)
+	c.site(&m.Site)
+	c.uint64(&m.Scalar)
+	c.uint64(&m.Schedule)
+	c.bytes(&m.Input)
+	optional(c, &m.Pairs, func(c *coder, p *Pairs) {
+		enum(c, &p.Type, lastType)
+		list(c, &p.Sends, (*coder).count)
+		list(c, &p.Recvs, (*coder).count)
+	})
+	optional(c, &m.Control, func(c *coder, x *Control) {
+		list(c, &x.Fields, (*coder).field)
+		c.int(&x.Color)
+		c.int(&x.Key)
+		c.seat(&x.Seat)
+		c.count(&x.WindowSize)
+		if c.bytes(&x.GrowID); len(x.GrowID) != 0 && len(x.GrowID) != len(backend.ID{}) {
+			c.fail("an ID of %d bytes", len(x.GrowID))
+		}
+	})
+}
+
+// Leave says that a rank takes no more part in calls.
+type Leave struct {
+	About
+	Absence diagnose.Absence
+	// Decided is the collectives for which its process had heard from every rank.
+	Decided int
+}
+
+func (m *Leave) code(c *coder) {
+	c.about(&m.About)
+	c.absence(&m.Absence)
+	c.count(&m.Decided)
+}
+
+// Gone follows Leave when the rank is closed, and so cannot Shrink. It is the rank's last message.
+type Gone struct {
+	About
+	Absence diagnose.Absence
+}
+
+func (m *Gone) code(c *coder) {
+	c.about(&m.About)
+	c.absence(&m.Absence)
+}
+
+// FirstOneSided says that a rank has issued a one-sided call.
+type FirstOneSided struct{ About }
+
+func (m *FirstOneSided) code(c *coder) { c.about(&m.About) }
+
+// Put writes to a window, which is known by the number of the call that registered it.
+type Put struct {
+	About
+	To, Window, Offset int
+	Data               []byte
+}
+
+func (m *Put) code(c *coder) {
+	c.about(&m.About)
+	c.rank(&m.To)
+	c.count(&m.Window)
+	c.count(&m.Offset)
+	c.bytes(&m.Data)
+}
+
+// Signal gives a rank one signal.
+type Signal struct {
+	About
+	To int
+}
+
+func (m *Signal) code(c *coder) {
+	c.about(&m.About)
+	c.rank(&m.To)
+}
+
+// Deregister says that a rank's part of a window is gone.
+type Deregister struct {
+	About
+	Window int
+}
+
+func (m *Deregister) code(c *coder) {
+	c.about(&m.About)
+	c.count(&m.Window)
+}
+
+// Shrink says that a rank has called Shrink.
+type Shrink struct {
+	About
+	Exclude []int
+	Abort   bool
+	Seat    Seat
+	Site    backend.Site
+}
+
+func (m *Shrink) code(c *coder) {
+	c.about(&m.About)
+	list(c, &m.Exclude, (*coder).rank)
+	c.bool(&m.Abort)
+	c.seat(&m.Seat)
+	c.site(&m.Site)
+}
+
+// Withdraw says that the rank's latest Shrink has failed.
+type Withdraw struct {
+	About
+	Finding diagnose.Finding
+}
+
+func (m *Withdraw) code(c *coder) {
+	c.about(&m.About)
+	c.finding(&m.Finding)
+}

@@ -1,0 +1,70 @@
+package wire
+
+import "github.com/goccl/goccl/backend/sim/internal/diagnose"
+
+// Way is what a rank is waited for to do.
+type Way uint8
+
+// The ways.
+const (
+	NextCall     Way = iota // announce its next call
+	NextSignal              // signal the waiter
+	NextOneSided            // issue its first one-sided call
+	NextShrink              // call Shrink
+	Ways
+)
+
+// Edge is a wait for a rank in another process.
+type Edge struct {
+	About
+	Way    Way
+	Waiter int
+	// Heard is the number of the rank's calls that the waiter's process has been told of.
+	// If the rank has told more, the wait may be over.
+	Heard int
+}
+
+func (c *coder) edge(e *Edge) {
+	c.about(&e.About)
+	enum(c, &e.Way, Ways-1)
+	c.rank(&e.Waiter)
+	c.count(&e.Heard)
+}
+
+// Probe follows a chain of waits, along Edge. If it comes to Origin again, that is a cycle.
+type Probe struct {
+	Edge
+	Origin      Edge
+	Wave        uint64 // a rank passes on each once
+	DeviceOrder bool   // the chain needs that rule
+	Path        []diagnose.Wait
+}
+
+func (m *Probe) code(c *coder) {
+	c.edge(&m.Edge)
+	c.edge(&m.Origin)
+	c.uint64(&m.Wave)
+	c.bool(&m.DeviceOrder)
+	if list(c, &m.Path, (*coder).wait); len(m.Path) == 0 {
+		c.fail("an empty path")
+	}
+}
+
+// Stuck says that a deadlock keeps a rank from acting in some ways.
+type Stuck struct {
+	About
+	Ways [Ways]bool
+	// Heard is the number of the receiver's calls in the communicator that the sender has
+	// been told of. Later ones are not on the cycle.
+	Heard   int
+	Finding diagnose.Finding
+}
+
+func (m *Stuck) code(c *coder) {
+	c.about(&m.About)
+	for way := range m.Ways {
+		c.bool(&m.Ways[way])
+	}
+	c.count(&m.Heard)
+	c.finding(&m.Finding)
+}
