@@ -4,7 +4,7 @@
 export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
-.PHONY: build gpu-host test race huge purego cross standin gpu-libs reallibs tools lint generate check-generated long-test bench
+.PHONY: build gpu-host test race huge purego cross standin gpu-libs reallibs libnccl libnccl-test tools lint generate check-generated long-test bench
 
 build:
 	go build -o bin/goccl ./cmd/goccl
@@ -18,7 +18,7 @@ test:
 
 # Left out: slow packages that start no goroutine, and whose code the others run anyway.
 race:
-	go test -race $$(go list ./... | grep -Ev '/internal/(kernel|oracle|exact)$$')
+	go test -race $$(go list ./... | grep -Ev '/(algo|internal/(kernel|oracle|exact))$$')
 
 # The planted fault of a 32-bit count. It reserves 12 GiB of addresses, and touches a few pages.
 huge:
@@ -46,6 +46,15 @@ reallibs: gpu-libs
 	go test -tags reallibs ./backend/gpu/internal/reallibs
 	go test -tags standin,reallibs ./internal/standin
 
+# The simulator as a C library, with its headers and the stand-in for the CUDA runtime.
+LIBNCCL_PREFIX ?= bin/libnccl
+libnccl:
+	scripts/build-libnccl.sh "$(LIBNCCL_PREFIX)"
+
+# C and Python clients of that library. It needs a C++ compiler, pkg-config and Python 3.10 too.
+libnccl-test: gpu-libs
+	go test -count=1 -tags reallibs ./cmd/libnccl
+
 tools:
 	scripts/install-tools.sh
 
@@ -53,7 +62,7 @@ lint: tools
 	go mod tidy -diff
 	$(TOOLS)/golangci-lint run --build-tags standin,reallibs,goccl_gpu ./...
 	cd internal/kernel/_asm && $(TOOLS)/golangci-lint run ./...
-	$(TOOLS)/mypy --strict --cache-dir=$(GOCCL_CACHE)/mypy-cache testvectors/gen
+	$(TOOLS)/mypy --strict --cache-dir=$(GOCCL_CACHE)/mypy-cache testvectors/gen cmd/libnccl/testdata/client.py
 
 generate:
 	cd internal/kernel/_asm && go generate ./...

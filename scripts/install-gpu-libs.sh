@@ -28,5 +28,8 @@ for version in 2.22.3 2.27.3 2.32.3; do
 	install "nccl-$version" "nccl=$version"
 done
 install cuda cuda-compat-impl=595.45.04 cuda-cudart-dev_linux-64=13.2
+for version in 12.9 13.2; do
+	install "cudart-$version" "cuda-cudart-dev_linux-64=$version" "cuda-crt-dev_linux-64=$version"
+done
 install hip hip-runtime-amd=6.3.3
 echo "$root"

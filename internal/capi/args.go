@@ -1,6 +1,7 @@
 package capi
 
 import (
+	"os"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -21,9 +22,19 @@ func At[T any](address uintptr) *T { return *(**T)(unsafe.Pointer(&address)) }
 // Store writes an out-parameter, or refuses NULL.
 func Store[T any](address uintptr, value T) error {
 	if address == 0 {
-		return errNull
+		return ErrNull
 	}
 	*At[T](address) = value
+	return nil
+}
+
+// StoreText writes as much of a text as fits, with its NUL, to a buffer of room bytes.
+func StoreText(address uintptr, room int, text string) error {
+	if address == 0 || room < 1 {
+		return badArgument("the buffer is NULL or empty")
+	}
+	to := array[byte](address, room)
+	to[copy(to[:room-1], text)] = 0
 	return nil
 }
 
@@ -41,11 +52,14 @@ func array[T any](address uintptr, n int) []T { return unsafe.Slice(At[T](addres
 // publish writes a handle that another thread may be polling for.
 func publish(address, handle uintptr) { atomic.StoreUintptr(At[uintptr](address), handle) }
 
-var handles atomic.Uintptr
+var (
+	firstHandle = uintptr(uint64(os.Getpid())<<40 | 0x1000)
+	handles     atomic.Uintptr
+)
 
-// NewHandle returns a value for an opaque C pointer. None is given twice in a process,
-// so stale and foreign handles are known as such.
-func NewHandle() uintptr { return 0x1000 + handles.Add(0x10) }
+// NewHandle returns a value for an opaque C pointer. None is given twice in a process, and on
+// 64-bit machines none is another process's. So stale and foreign handles are known as such.
+func NewHandle() uintptr { return firstHandle + handles.Add(0x10) }
 
 // permanent is the Go memory whose address C may keep for good.
 var permanent = struct {

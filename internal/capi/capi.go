@@ -30,9 +30,12 @@ type Thread uint64
 // A Platform is the device runtime that the library's callers use.
 type Platform interface {
 	// Device returns the device with an ordinal, and Current the one that a thread is bound to.
+	// If Current gives nil, threads have no way to choose: Alloc gets nil, and the library
+	// picks the device of a new rank.
 	Device(ordinal int) (*coll.Device, error)
 	Current(t Thread) (*coll.Device, error)
-	// Buffer returns size bytes at an address, for use on d. Size is above 0.
+	// Buffer returns size bytes at an address, for use on d. Size is above 0. Where a Host
+	// buffer will not do, the library borrows its memory on d.
 	Buffer(d *coll.Device, address uintptr, size int) (coll.Buffer, error)
 	// Stream returns one of d's streams. A nil stream makes the call's group return only
 	// when it is done, and lets it use Host buffers.
@@ -48,9 +51,14 @@ type Hooks struct {
 	Use func(t Thread, function string, c *Comm) error
 	// Failed is told of each error, also of those that arise after their call has returned.
 	Failed func(function string, err error)
+	// Describe words an error for ncclGetLastError.
+	Describe func(err error) string
 	// Background must arrange that job runs. The communicators are in progress until it ends.
 	// If the job is only a launch, which waits for nothing but the Launch hook, work is set.
 	Background func(comms []*Comm, work []Work, job func())
+	// Overlapped, if set, allows exchanges whose input is also an output of their group, which
+	// NCCL runs with undefined results. They read a copy, and it is told why they would have been refused.
+	Overlapped func(refusal error)
 	// Launch must call launch, which queues the work, unless ctx ends first.
 	Launch func(ctx context.Context, work []Work, launch func() error) error
 }
@@ -63,13 +71,16 @@ type Options struct {
 	Version backend.Version
 	// Float8 holds the types that the numbers 10 and 11 stand for; zero if there are none.
 	Float8 [2]dtype.Type
-	Hooks  Hooks
+	// Blocking, if set, overrides each config's field of that name.
+	Blocking *bool
+	Hooks    Hooks
 }
 
 // Library is the state of one loaded library. It is safe for concurrent use.
 type Library struct {
 	opts Options
 
+	seating   sync.Mutex // held from the choice of a new rank's device until it has a handle
 	mu        sync.Mutex
 	comms     map[uintptr]*Comm
 	groups    map[Thread]*group // the open ones
@@ -96,6 +107,7 @@ func (l *Library) Open() (comms, groups int) {
 type request struct {
 	*Library
 	Args
+	ctx      context.Context
 	thread   Thread
 	function string
 }
@@ -146,9 +158,17 @@ func Functions() []string {
 	return names
 }
 
+// Has reports whether a function is one of [Functions] that gives a result code, or nothing.
+func Has(function string) bool { return functions[function] != nil }
+
 // Call runs a function of entry.c for a thread, and returns what the function does:
 // a result code or the address of a string. It keeps no reference to args.
 func (l *Library) Call(t Thread, function string, args Args) uintptr {
+	return l.CallWith(context.Background(), t, function, args)
+}
+
+// CallWith is Call with a context, which never ends and whose values reach the backend.
+func (l *Library) CallWith(ctx context.Context, t Thread, function string, args Args) uintptr {
 	switch function {
 	case "ncclGetErrorString":
 		return permanentString(resultText(backend.Result(args.Int(0)), l.opts.Version))
@@ -157,18 +177,22 @@ func (l *Library) Call(t Thread, function string, args Args) uintptr {
 	}
 	err := errNoFunction
 	if run := functions[function]; run != nil {
-		err = run(request{l, args, t, function})
+		err = run(request{l, args, ctx, t, function})
 	}
-	l.note(function, err)
+	l.Note(function, err)
 	return uintptr(ResultOf(err))
 }
 
-// note makes err the last error, unless it is none.
-func (l *Library) note(function string, err error) {
+// Note makes err the last error, unless it is none.
+func (l *Library) Note(function string, err error) {
 	if err == nil || errors.Is(err, errInProgress) {
 		return
 	}
-	l.lastError.set(function + ": " + err.Error())
+	describe := error.Error
+	if l.opts.Hooks.Describe != nil {
+		describe = l.opts.Hooks.Describe
+	}
+	l.lastError.set(function + ": " + describe(err))
 	if failed := l.opts.Hooks.Failed; failed != nil {
 		failed(function, err)
 	}
@@ -178,7 +202,7 @@ func (r request) getVersion() error { return Store(r.Args[0], int32(r.opts.Versi
 
 func (r request) getUniqueID() error {
 	if r.Args[0] == 0 {
-		return errNull
+		return ErrNull
 	}
 	id, err := coll.NewID(r.opts.Backend)
 	if err != nil {
@@ -206,8 +230,10 @@ func badArgument(format string, args ...any) error {
 var (
 	errInProgress = fail(backend.InProgress, "the operation is in progress")
 	errNoFunction = fail(backend.InternalError, "no such function")
-	errNull       = badArgument("a pointer argument is NULL")
 )
+
+// ErrNull is the refusal of a NULL pointer.
+var ErrNull = badArgument("a pointer argument is NULL")
 
 // ResultOf returns the result code that stands for err.
 func ResultOf(err error) backend.Result {

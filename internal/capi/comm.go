@@ -15,6 +15,8 @@ type Comm struct {
 	handle  uintptr
 	device  *coll.Device
 	config  config
+	founder Thread          // made it, or its oldest ancestor
+	id      coll.ID         // zero unless it is from an init
 	stopped context.Context // ends when this rank stops the communicator's work
 	stop    context.CancelFunc
 	halted  sync.Once
@@ -32,7 +34,7 @@ type Comm struct {
 	revoked       bool
 	splits        int
 	ops           map[int]userOp
-	registrations map[uintptr]*coll.Registration
+	registrations map[uintptr]registration
 	windows       map[uintptr]window
 }
 
@@ -66,16 +68,16 @@ func (c *Comm) Err() error {
 	c.noted = true
 	c.mu.Unlock()
 	if !noted {
-		c.library.note("queued work", err)
+		c.library.Note("queued work", err)
 	}
 	return err
 }
 
 // newComm returns a communicator that is not connected yet, and that no handle leads to.
-func (l *Library) newComm(d *coll.Device, cfg config) *Comm {
+func (l *Library) newComm(founder Thread, d *coll.Device, cfg config) *Comm {
 	c := &Comm{
-		library: l, handle: NewHandle(), device: d, config: cfg, state: errInProgress,
-		ops: make(map[int]userOp), registrations: make(map[uintptr]*coll.Registration), windows: make(map[uintptr]window),
+		library: l, handle: NewHandle(), founder: founder, device: d, config: cfg, state: errInProgress,
+		ops: make(map[int]userOp), registrations: make(map[uintptr]registration), windows: make(map[uintptr]window),
 	}
 	c.stopped, c.stop = context.WithCancel(context.Background())
 	return c

@@ -1,6 +1,7 @@
 package capi
 
 import (
+	"cmp"
 	"encoding/binary"
 	"math"
 
@@ -111,7 +112,7 @@ func (l *Library) Dropped(address uintptr) (names []string) {
 func (l *Library) readConfig(address uintptr, parent *Comm) (config, error) {
 	switch {
 	case address == 0 && parent == nil:
-		return config{blocking: true}, nil
+		return config{blocking: *cmp.Or(l.opts.Blocking, new(true))}, nil
 	case address == 0:
 		inherited := parent.config
 		inherited.CommName = ""
@@ -144,6 +145,6 @@ func (l *Library) readConfig(address uintptr, parent *Comm) (config, error) {
 	if c.MinCTAs != nil && (c.MaxCTAs == nil || *c.MinCTAs > *c.MaxCTAs) {
 		return config{}, badArgument("config.minCTAs is %d, and maxCTAs is unset or smaller", *c.MinCTAs)
 	}
-	c.blocking = c.Blocking == nil || *c.Blocking
+	c.blocking = *cmp.Or(l.opts.Blocking, c.Blocking, new(true))
 	return c, nil
 }

@@ -34,13 +34,21 @@ func (r request) initOnCurrent(f founding) error {
 		case err != nil:
 			return err
 		case f.out == 0 || f.ids == 0:
-			return errNull
+			return ErrNull
 		}
 		publish(f.out, 0)
 		if f.rank < 0 || f.rank >= f.size || f.idCount < 1 || f.idCount > f.size {
 			return badArgument("rank %d of %d with %d IDs", f.rank, f.size, f.idCount)
 		}
-		return r.addInit(g, d, f, slices.Clone(array[coll.ID](f.ids, f.idCount)))
+		ids := slices.Clone(array[coll.ID](f.ids, f.idCount))
+		if d == nil {
+			r.seating.Lock()
+			defer r.seating.Unlock()
+			if d, err = r.seat(f.rank, &ids[0]); err != nil {
+				return err
+			}
+		}
+		return r.addInit(g, d, f, ids)
 	})
 }
 
@@ -49,7 +57,8 @@ func (r request) addInit(g *group, d *coll.Device, f founding, ids []coll.ID) er
 	if err != nil {
 		return err
 	}
-	c := r.newComm(d, cfg)
+	c := r.newComm(r.thread, d, cfg)
+	c.id = ids[0]
 	err = g.addStep(c, func(ctx context.Context) error {
 		comm, err := coll.InitScalable(ctx, d, ids, f.rank, f.size, &cfg.Config)
 		return c.connected(comm, string(ids[0][:]), err)
@@ -64,7 +73,7 @@ func (r request) initAll() error {
 	out, size, list := r.Args[0], r.Int(1), r.Args[2]
 	switch {
 	case out == 0:
-		return errNull
+		return ErrNull
 	case size < 0:
 		return badArgument("the number of devices is %d", size)
 	}
@@ -98,7 +107,7 @@ func (r request) addChild(g *group, parent *Comm, out, config uintptr, name stri
 	derive func(context.Context, *coll.Config) (*coll.Comm, error),
 ) error {
 	if out == 0 {
-		return errNull
+		return ErrNull
 	}
 	publish(out, 0)
 	cfg, err := r.readConfig(config, parent)
@@ -115,7 +124,7 @@ func (r request) addChild(g *group, parent *Comm, out, config uintptr, name stri
 		if comm == nil && err == nil {
 			return nil
 		}
-		child := l.newComm(parent.device, cfg)
+		child := l.newComm(parent.founder, parent.device, cfg)
 		child.state = child.connected(comm, lineage, err)
 		err = child.state
 		child.handOut(out)
@@ -189,7 +198,7 @@ func (r request) getGrowID() error {
 	case err != nil:
 		return err
 	case r.Args[1] == 0:
-		return errNull
+		return ErrNull
 	}
 	id, err := c.comm.NewGrowID()
 	if err != nil {
@@ -202,13 +211,15 @@ func (r request) getGrowID() error {
 func (r request) grow() error {
 	out := r.Args[4]
 	if out == 0 {
-		return errNull
+		return ErrNull
 	}
 	publish(out, 0)
 	return quietly(r.grouped(func(g *group) error {
 		prepare := r.growExisting
 		if r.Args[0] == 0 {
 			prepare = r.growNewcomer
+			r.seating.Lock()
+			defer r.seating.Unlock()
 		}
 		c, connect, err := prepare(r.Int(1), r.Int(3))
 		if err == nil {
@@ -235,7 +246,7 @@ func (r request) growExisting(size, rank int) (*Comm, connector, error) {
 		return nil, nil, badArgument("an existing rank gave rank %d and size %d, want -1 and more than %d", rank, size, parent.Size())
 	}
 	cfg, err := r.readConfig(r.Args[5], parent)
-	return r.newComm(parent.device, cfg), func(ctx context.Context) (*coll.Comm, error) {
+	return r.newComm(parent.founder, parent.device, cfg), func(ctx context.Context) (*coll.Comm, error) {
 		return parent.comm.Grow(ctx, size, &cfg.Config)
 	}, err
 }
@@ -245,12 +256,15 @@ func (r request) growNewcomer(size, rank int) (*Comm, connector, error) {
 		return nil, nil, badArgument("a newcomer gave rank %d of %d, or no ID", rank, size)
 	}
 	d, err := r.opts.Platform.Current(r.thread)
+	if err == nil && d == nil {
+		d, err = r.seat(rank, nil)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
 	id := *At[coll.ID](r.Args[2])
 	cfg, err := r.readConfig(r.Args[5], nil)
-	return r.newComm(d, cfg), func(ctx context.Context) (*coll.Comm, error) {
+	return r.newComm(r.thread, d, cfg), func(ctx context.Context) (*coll.Comm, error) {
 		return coll.Join(ctx, d, id, rank, size, &cfg.Config)
 	}, err
 }

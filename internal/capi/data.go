@@ -32,15 +32,16 @@ func (r request) queue(kind backend.Kind, at int, build func(*operands) coll.Cal
 }
 
 func (r request) addWork(g *group, w Work, stream uintptr, build func(*operands) coll.Call) (err error) {
-	o := operands{request: r, comm: w.Comm}
+	w.Stream, err = r.opts.Platform.Stream(w.Comm.device, stream)
+	o := operands{request: r, group: g, comm: w.Comm, lends: w.Stream != nil || w.Kind.OneSided()}
 	w.call = build(&o)
 	if o.err != nil || o.count == 0 && !w.Kind.Pairwise() && w.Kind != backend.AllToAllV {
 		return o.err
 	}
-	if w.Stream, err = r.opts.Platform.Stream(w.Comm.device, stream); err != nil {
+	if err != nil {
 		return err
 	}
-	w.Peer = o.peer
+	w.Peer, w.exchange = o.peer, o.exchange
 	g.join(w.Comm)
 	g.work = append(g.work, w)
 	return nil
@@ -114,25 +115,35 @@ func (r request) scatter() error {
 func (r request) allToAll() error {
 	return r.queue(backend.AllToAll, 4, func(o *operands) coll.Call {
 		o.setElements(2)
-		return coll.AllToAll(o.blocks(0), o.blocks(1))
+		o.input(o.blocks(0))
+		recv := o.output(o.blocks(1))
+		return o.exchanging(func(send []coll.Buffer) coll.Call { return coll.AllToAll(send[0], recv[0]) })
 	})
 }
 
 func (r request) allToAllV() error {
 	return r.queue(backend.AllToAllV, 7, func(o *operands) coll.Call {
 		o.setType(6)
-		return coll.AllToAllV(o.list(0), o.list(3))
+		o.input(o.list(0)...)
+		recv := o.output(o.list(3)...)
+		return o.exchanging(func(send []coll.Buffer) coll.Call { return coll.AllToAllV(send, recv) })
 	})
 }
 
-func (r request) send() error { return r.transfer(backend.Send, coll.Send) }
-func (r request) recv() error { return r.transfer(backend.Recv, coll.Recv) }
-
-func (r request) transfer(kind backend.Kind, call func(coll.Buffer, int) coll.Call) error {
-	return r.queue(kind, 4, func(o *operands) coll.Call {
+func (r request) send() error {
+	return r.queue(backend.Send, 4, func(o *operands) coll.Call {
 		o.setPeer(r.Int(3))
 		o.setElements(1)
-		return call(o.block(0), o.peer)
+		o.input(o.block(0))
+		return o.exchanging(func(send []coll.Buffer) coll.Call { return coll.Send(send[0], o.peer) })
+	})
+}
+
+func (r request) recv() error {
+	return r.queue(backend.Recv, 4, func(o *operands) coll.Call {
+		o.setPeer(r.Int(3))
+		o.setElements(1)
+		return coll.Recv(o.output(o.block(0))[0], o.peer)
 	})
 }
 
@@ -152,7 +163,7 @@ func (r request) putSignal() error {
 		o.reserved(r.Int(6), r.Int(7), r.Int(8))
 		w, err := o.comm.window(r.Args[4])
 		if o.refuse(err); r.Args[0] == 0 {
-			o.refuse(errNull)
+			o.refuse(ErrNull)
 		}
 		if o.count == 0 {
 			return coll.Signal(o.peer)

@@ -21,7 +21,11 @@ type Work struct {
 	Kind   backend.Kind
 	Peer   int // or root
 	call   coll.Call
+	exchange
 }
+
+// Queue returns the stream that the work runs on. With no Stream that is its communicator's own.
+func (w *Work) Queue() *coll.Stream { return cmp.Or(w.Stream, w.Comm.comm.Stream()) }
 
 // step is a call that makes or changes a communicator, and runs when its group ends.
 type step struct {
@@ -37,6 +41,7 @@ type group struct {
 	steps    []step
 	comms    []*Comm
 	blocking bool
+	loans    []coll.Buffer // the caller's memory, borrowed until the work is queued
 }
 
 // backgroundJob is the launch of a nonblocking group.
@@ -127,11 +132,13 @@ func (r request) start(g *group) error {
 		g.settle(g.err)
 		return g.err
 	}
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(r.ctx)
 	job := &backgroundJob{cancel, make(chan struct{})}
 	for _, c := range g.comms {
 		c.mu.Lock()
-		c.state, c.running = errInProgress, job
+		if c.running = job; !c.config.blocking { // a watchdog must not see a blocking one in progress
+			c.state = errInProgress
+		}
 		c.mu.Unlock()
 	}
 	l, function := r.Library, r.function
@@ -147,7 +154,7 @@ func (r request) start(g *group) error {
 	}
 	background := func() {
 		err := l.run(ctx, g)
-		l.note(function, err)
+		l.Note(function, err)
 		finish(err)
 	}
 	switch hook := l.opts.Hooks.Background; {
@@ -163,6 +170,7 @@ func (r request) start(g *group) error {
 
 // settle gives the group's result to its communicators. A blocking one that is connected stays usable.
 func (g *group) settle(err error) {
+	g.endLoans()
 	for _, c := range g.comms {
 		c.mu.Lock()
 		if c.state, c.running = err, nil; c.config.blocking && c.comm != nil {
@@ -170,6 +178,13 @@ func (g *group) settle(err error) {
 		}
 		c.mu.Unlock()
 	}
+}
+
+func (g *group) endLoans() {
+	for _, loan := range g.loans {
+		endLoan(loan)
+	}
+	g.loans = nil
 }
 
 // run takes each communicator's steps in order, all communicators at once, and then launches the work.
@@ -196,9 +211,9 @@ func (l *Library) run(ctx context.Context, g *group) error {
 	case len(g.work) == 0:
 		return nil
 	case hook != nil:
-		return hook(ctx, g.work, func() error { return g.launch(ctx) })
+		return hook(ctx, g.work, func() error { return l.launch(ctx, g) })
 	}
-	return g.launch(ctx)
+	return l.launch(ctx, g)
 }
 
 func (g *group) runSteps(ctx context.Context, c *Comm) error {
@@ -215,7 +230,7 @@ func (g *group) runSteps(ctx context.Context, c *Comm) error {
 func (g *group) calls() *coll.Group {
 	calls := new(coll.Group)
 	for _, w := range g.work {
-		calls.Add(w.Comm.comm, cmp.Or(w.Stream, w.Comm.comm.Stream()), w.call)
+		calls.Add(w.Comm.comm, w.Queue(), w.call)
 	}
 	return calls
 }
@@ -262,6 +277,7 @@ func (r request) groupSimulateEnd() error {
 	if g.err != nil || !g.blocking || len(g.steps) > 0 {
 		return r.start(g)
 	}
+	defer g.endLoans()
 	estimate, err := g.calls().Estimate()
 	switch {
 	case errors.Is(err, errors.ErrUnsupported):

@@ -116,7 +116,16 @@ func (c *Comm) release(leave func(*coll.Comm) error) error {
 	delete(c.library.comms, c.handle)
 	c.library.mu.Unlock()
 	c.interrupt()
-	return errors.Join(leave(c.comm), c.last.Close())
+	err := errors.Join(leave(c.comm), c.last.Close())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, r := range c.registrations {
+		endLoan(r.loan)
+	}
+	for _, w := range c.windows {
+		endLoan(w.loan)
+	}
+	return err
 }
 
 const suspendMemory = 1

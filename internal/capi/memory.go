@@ -6,12 +6,25 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/dtype"
 )
 
 // window is what an ncclWindow_t stands for.
 type window struct {
 	*coll.Window
 	address uintptr
+	loan    coll.Buffer
+}
+
+// registration is what a handle from ncclCommRegister stands for.
+type registration struct {
+	*coll.Registration
+	loan coll.Buffer
+}
+
+// endLoan takes borrowed memory that is not registered, or the zero Buffer.
+func endLoan(loan coll.Buffer) {
+	_ = loan.Free() // nothing else can make that fail
 }
 
 func (r request) memAlloc() error {
@@ -20,7 +33,7 @@ func (r request) memAlloc() error {
 	case err != nil:
 		return err
 	case r.Args[0] == 0:
-		return errNull
+		return ErrNull
 	case r.Args[1] == 0:
 		return Store(r.Args[0], uintptr(0))
 	}
@@ -39,13 +52,18 @@ func (r request) memFree() error {
 }
 
 // registrable returns the memory of the arguments address and size, if out is set too.
-func (r request) registrable(c *Comm) (coll.Buffer, error) {
+// If it had to be borrowed, loan is the same.
+func (r request) registrable(c *Comm) (buf, loan coll.Buffer, err error) {
 	address, size, out := r.Args[1], r.Args[2], r.Args[3]
 	if address == 0 || size == 0 || size > math.MaxInt || out == 0 {
-		return coll.Buffer{}, badArgument("%d bytes at %#x, with the handle to go to %#x", size, address, out)
+		return buf, loan, badArgument("%d bytes at %#x, with the handle to go to %#x", size, address, out)
 	}
 	publish(out, 0)
-	return r.opts.Platform.Buffer(c.device, address, int(size))
+	if buf, err = r.opts.Platform.Buffer(c.device, address, int(size)); err == nil && buf.Address() == 0 {
+		loan, err = c.device.BorrowMemory(address, dtype.Uint8, int(size))
+		buf = loan
+	}
+	return buf, loan, err
 }
 
 func (r request) register() error {
@@ -53,17 +71,18 @@ func (r request) register() error {
 	if err != nil {
 		return err
 	}
-	buf, err := r.registrable(c)
+	buf, loan, err := r.registrable(c)
 	if err != nil {
 		return err
 	}
-	registration, err := c.comm.Register(buf)
+	made, err := c.comm.Register(buf)
 	if err != nil {
+		endLoan(loan)
 		return err
 	}
 	handle := NewHandle()
 	c.mu.Lock()
-	c.registrations[handle] = registration
+	c.registrations[handle] = registration{made, loan}
 	c.mu.Unlock()
 	return Store(r.Args[3], handle)
 }
@@ -82,11 +101,12 @@ func (r request) deregister() error {
 	if err != nil || r.Args[1] == 0 {
 		return err
 	}
-	registration, found := take(c, c.registrations, r.Args[1])
+	made, found := take(c, c.registrations, r.Args[1])
 	if !found {
 		return fail(backend.InvalidUsage, "%#x is no registration of this communicator", r.Args[1])
 	}
-	return registration.Deregister()
+	defer endLoan(made.loan)
+	return made.Deregister()
 }
 
 func (r request) windowRegister() error {
@@ -97,18 +117,19 @@ func (r request) windowRegister() error {
 		if err != nil {
 			return err
 		}
-		buf, err := r.registrable(c)
+		buf, loan, err := r.registrable(c)
 		if err != nil {
 			return err
 		}
 		return g.addStep(c, func(ctx context.Context) error {
 			w, err := c.comm.RegisterWindow(ctx, buf, flags)
 			if err != nil {
+				endLoan(loan)
 				return err
 			}
 			handle := NewHandle()
 			c.mu.Lock()
-			c.windows[handle] = window{w, address}
+			c.windows[handle] = window{w, address, loan}
 			c.mu.Unlock()
 			publish(out, handle)
 			return nil
@@ -138,6 +159,7 @@ func (r request) windowDeregister() error {
 	if !found {
 		return noWindow(r.Args[1])
 	}
+	defer endLoan(w.loan)
 	return w.Deregister()
 }
 

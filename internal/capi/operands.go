@@ -33,11 +33,15 @@ func (l *Library) dataType(number int) (dtype.Type, error) {
 // error, after which its results mean nothing.
 type operands struct {
 	request
-	comm  *Comm
-	peer  int
-	typ   dtype.Type
-	count uintptr
-	err   error
+	exchange
+	group   *group
+	comm    *Comm
+	lends   bool // Host buffers will not do
+	peer    int
+	typ     dtype.Type
+	count   uintptr
+	touched extent
+	err     error
 }
 
 func (o *operands) refuse(err error) { o.err = cmp.Or(o.err, err) }
@@ -81,7 +85,17 @@ func (o *operands) elements(address, count uintptr, blocks int) coll.Buffer {
 		o.refuse(badArgument("a buffer of %d elements at %#x", count, address))
 		return coll.Buffer{}
 	}
-	buf, err := o.opts.Platform.Buffer(o.comm.device, address, int(count)*blocks*o.typ.Size())
+	size := int(count) * blocks * o.typ.Size()
+	o.touched = o.touched.with(extent{address, address + uintptr(size)})
+	return o.buffer(address, size, o.lends)
+}
+
+func (o *operands) buffer(address uintptr, size int, lend bool) coll.Buffer {
+	buf, err := o.opts.Platform.Buffer(o.comm.device, address, size)
+	if err == nil && lend && buf.Address() == 0 {
+		buf, err = o.comm.device.BorrowMemory(address, dtype.Uint8, size)
+		o.group.loans = append(o.group.loans, buf)
+	}
 	o.refuse(err)
 	return buf.As(o.typ)
 }
@@ -89,7 +103,7 @@ func (o *operands) elements(address, count uintptr, blocks int) coll.Buffer {
 // list returns AllToAllv's buffers, from a base at argument i, counts and offsets in elements.
 func (o *operands) list(i int) []coll.Buffer {
 	if o.Args[i+1] == 0 || o.Args[i+2] == 0 {
-		o.refuse(errNull)
+		o.refuse(ErrNull)
 		return nil
 	}
 	buffers := make([]coll.Buffer, o.comm.Size())
@@ -102,8 +116,9 @@ func (o *operands) list(i int) []coll.Buffer {
 
 // userOp is an operator from ncclRedOpCreatePreMulSum.
 type userOp struct {
-	op  coll.Op
-	typ dtype.Type
+	op     coll.Op // nil if the scalar is read as each call runs
+	scalar uintptr
+	typ    dtype.Type
 }
 
 // op returns the operator, which is argument 4 of every reduction.
@@ -115,10 +130,14 @@ func (o *operands) op() coll.Op {
 	o.comm.mu.Lock()
 	user, found := o.comm.ops[number]
 	o.comm.mu.Unlock()
-	if !found {
+	switch {
+	case !found:
 		o.refuse(noOp(number))
-	} else if user.typ != o.typ && o.count > 0 {
+	case o.count == 0 || o.err != nil:
+	case user.typ != o.typ:
 		o.refuse(badArgument("the operator was made for %v, and the call has %v", user.typ, o.typ))
+	case user.op == nil:
+		return coll.PreMulSum(o.buffer(user.scalar, o.typ.Size(), true))
 	}
 	return user.op
 }
@@ -141,16 +160,16 @@ func (r request) createPreMulSum() error {
 		return err
 	}
 	o := operands{request: r, comm: c, count: 1}
-	var scalar coll.Buffer
+	var op coll.Op
 	switch o.setType(2); {
 	case o.err != nil:
 		return fail(backend.InternalError, "%v", o.err)
 	case r.Args[0] == 0 || r.Args[1] == 0:
-		return errNull
+		return ErrNull
 	case r.Int(3) == scalarOnHost:
-		scalar = coll.Host(array[uint8](r.Args[1], o.typ.Size())).As(o.typ)
+		op = coll.PreMulSum(coll.Host(array[uint8](r.Args[1], o.typ.Size())).As(o.typ))
 	case r.Int(3) == scalarOnDevice:
-		scalar = o.block(1)
+		o.block(1) // for its checks
 	default:
 		return badArgument("the scalar's residence is %d, want 0 or 1", r.Int(3))
 	}
@@ -159,7 +178,7 @@ func (r request) createPreMulSum() error {
 	}
 	number := len(builtinOps) + int(opsMade.Add(1)%(1<<30))
 	c.mu.Lock()
-	c.ops[number] = userOp{coll.PreMulSum(scalar), o.typ}
+	c.ops[number] = userOp{op, r.Args[1], o.typ}
 	c.mu.Unlock()
 	return Store(r.Args[0], int32(number))
 }

@@ -10,7 +10,7 @@ import (
 
 func (r request) namedParam(i int) (coll.Param, error) {
 	if r.Args[i] == 0 {
-		return coll.Param{}, errNull
+		return coll.Param{}, ErrNull
 	}
 	return coll.LookupParam(r.opts.Backend, String(r.Args[i]))
 }

@@ -56,7 +56,7 @@ func (im Imitation) String() string {
 type Options struct {
 	// Devices is the number of devices. 0 means 17, and NoDevices none.
 	Devices int
-	// Header is the path of a vendor's nccl.h, to compile against in place of our declarations.
+	// Header is the path of a vendor's nccl.h, to compile against in place of our own.
 	Header string
 	// Sim configures the simulator of this process's Machine; other processes get the default.
 	Sim sim.Options

@@ -4,17 +4,16 @@ package standin
 
 import (
 	"fmt"
-	"slices"
-	"unsafe"
 
 	"github.com/goccl/goccl/internal/capi"
+	"github.com/goccl/goccl/internal/devicert"
 )
 
 func (c deviceCall) start() error {
 	switch {
 	case c.Int(0) != 0:
-		return misuse(invalidValue, "flags is %d, want 0", c.Int(0))
-	case len(c.devices) == 0:
+		return devicert.Misuse(devicert.InvalidValue, "flags is %d, want 0", c.Int(0))
+	case len(c.contexts) == 0:
 		return errNoDevice
 	}
 	c.mu.Lock()
@@ -41,18 +40,18 @@ func (c deviceCall) errorName() error {
 	if err := capi.Store(c.Args[1], names.cuda); err != nil || known {
 		return err
 	}
-	return fairly(invalidValue, "no such result")
+	return devicert.Fairly(devicert.InvalidValue, "no such result")
 }
 
 func (c deviceCall) count() error {
 	if err := c.usable(); err != nil {
 		return err
 	}
-	return capi.Store(c.Args[0], int32(len(c.devices)))
+	return capi.Store(c.Args[0], int32(len(c.contexts)))
 }
 
 // describe writes a fact about the device that is argument i to the first argument.
-func describe[T any](c deviceCall, i int, fact func(*device) T) error {
+func describe[T any](c deviceCall, i int, fact func(*devicert.Device) T) error {
 	d, err := c.device(c.Int(i))
 	if err != nil {
 		return err
@@ -61,11 +60,11 @@ func describe[T any](c deviceCall, i int, fact func(*device) T) error {
 }
 
 func (c deviceCall) get() error {
-	return describe(c, 1, func(d *device) int32 { return int32(d.ordinal) })
+	return describe(c, 1, func(d *devicert.Device) int32 { return int32(d.Ordinal) })
 }
 
 func (c deviceCall) uuid() error {
-	return describe(c, 1, func(d *device) [16]byte { return d.Info().UUID })
+	return describe(c, 1, func(d *devicert.Device) [16]byte { return d.Info().UUID })
 }
 
 func (c deviceCall) name() error { return c.text("Stand-in GPU %d") }
@@ -75,15 +74,10 @@ func (c deviceCall) busID() error { return c.text("0000:%02x:00.0") }
 // text serves a function that takes a buffer, its size and a device.
 func (c deviceCall) text(format string) error {
 	d, err := c.device(c.Int(2))
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case c.Args[0] == 0 || c.Int(1) < 1:
-		return misuse(invalidValue, "the buffer is NULL or empty")
 	}
-	room := unsafe.Slice(capi.At[byte](c.Args[0]), c.Int(1))
-	room[copy(room[:len(room)-1], fmt.Sprintf(format, d.ordinal))] = 0
-	return nil
+	return capi.StoreText(c.Args[0], c.Int(1), fmt.Sprintf(format, d.Ordinal))
 }
 
 func (c deviceCall) attribute() error {
@@ -94,9 +88,9 @@ func (c deviceCall) attribute() error {
 	}
 	value, known := attributes[c.Int(1)]
 	if !known {
-		return misuse(invalidValue, "the stand-in has no attribute %d", c.Int(1))
+		return devicert.Misuse(devicert.InvalidValue, "the stand-in has no attribute %d", c.Int(1))
 	}
-	return describe(c, 2, func(*device) int32 { return value })
+	return describe(c, 2, func(*devicert.Device) int32 { return value })
 }
 
 // The size of hipDeviceProp_tR0600, and the offset of its gcnArchName.
@@ -106,19 +100,19 @@ const (
 )
 
 func (c deviceCall) properties() error {
-	return describe(c, 1, func(d *device) (properties [propertiesSize]byte) {
-		copy(properties[:], fmt.Sprintf("Stand-in GPU %d", d.ordinal))
+	return describe(c, 1, func(d *devicert.Device) (properties [propertiesSize]byte) {
+		copy(properties[:], fmt.Sprintf("Stand-in GPU %d", d.Ordinal))
 		copy(properties[archNameOffset:], c.imitation.Arch+":sramecc+:xnack-")
 		return properties
 	})
 }
 
 func (c deviceCall) retainContext() error {
-	return describe(c, 1, func(d *device) uintptr {
+	return describe(c, 1, func(d *devicert.Device) uintptr {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		d.retained++
-		return d.context
+		c.contexts[d.Ordinal].retained++
+		return c.contexts[d.Ordinal].handle
 	})
 }
 
@@ -129,21 +123,15 @@ func (c deviceCall) releaseContext() error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if d.retained == 0 {
-		return misuse(invalidContext, "the context of device %d is not retained", d.ordinal)
+	context := &c.contexts[d.Ordinal]
+	if context.retained == 0 {
+		return devicert.Misuse(devicert.InvalidContext, "the context of device %d is not retained", d.Ordinal)
 	}
-	if d.retained--; d.retained > 0 {
+	if context.retained--; context.retained > 0 {
 		return nil
 	}
-	inUse := slices.ContainsFunc(c.allocations, func(a *allocation) bool { return a.device == d })
-	for _, s := range c.streams {
-		inUse = inUse || s.device == d
-	}
-	for _, e := range c.events {
-		inUse = inUse || e.device == d
-	}
-	if inUse {
-		return misuse(invalidContext, "the last release of device %d's context destroys memory, streams or events that are still held", d.ordinal)
+	if held := c.Holdings(d); len(held.Allocations)+len(held.Streams)+len(held.Events) > 0 {
+		return devicert.Misuse(devicert.InvalidContext, "the last release of device %d's context destroys memory, streams or events that are still held", d.Ordinal)
 	}
 	return nil
 }
@@ -152,49 +140,40 @@ func (c deviceCall) setContext() error {
 	if err := c.usable(); err != nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if c.Args[0] == 0 {
-		delete(c.bound, c.thread)
+		c.Bind(c.Thread, nil)
 		return nil
 	}
-	at := slices.IndexFunc(c.devices, func(d *device) bool { return d.context == c.Args[0] })
-	if at < 0 {
-		return misuse(invalidContext, "%#x is no context", c.Args[0])
+	for ordinal := range c.contexts {
+		if c.contexts[ordinal].handle == c.Args[0] {
+			return c.bind(ordinal)
+		}
 	}
-	c.bound[c.thread] = c.devices[at]
-	return nil
+	return devicert.Misuse(devicert.InvalidContext, "%#x is no context", c.Args[0])
 }
 
 func (c deviceCall) getContext() error {
 	context := uintptr(0)
-	if d := c.boundOrNil(); d != nil {
-		context = d.context
+	if d := c.Bound(c.Thread); d != nil {
+		context = c.contexts[d.Ordinal].handle
 	}
 	return capi.Store(c.Args[0], context)
 }
 
-func (c deviceCall) setDevice() error {
-	d, err := c.device(c.Int(0))
-	if err != nil {
-		return err
+func (c deviceCall) setDevice() error { return c.bind(c.Int(0)) }
+
+func (c deviceCall) bind(ordinal int) error {
+	d, err := c.device(ordinal)
+	if err == nil {
+		c.Bind(c.Thread, d)
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.bound[c.thread] = d
-	return nil
+	return err
 }
 
 func (c deviceCall) getDevice() error {
 	ordinal := 0
-	if d := c.boundOrNil(); d != nil {
-		ordinal = d.ordinal
+	if d := c.Bound(c.Thread); d != nil {
+		ordinal = d.Ordinal
 	}
 	return capi.Store(c.Args[0], int32(ordinal))
-}
-
-func (c deviceCall) boundOrNil() *device {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.bound[c.thread]
 }

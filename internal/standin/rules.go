@@ -14,6 +14,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/internal/capi"
+	"github.com/goccl/goccl/internal/devicert"
 )
 
 // rules holds NCCL's callers to what the real library assumes and does not check.
@@ -214,9 +215,9 @@ func (r *rules) use(id capi.Thread, function string, c *capi.Comm) error {
 
 // failed records an error as a violation, unless a right caller could have met it.
 func (r *rules) failed(function string, err error) {
-	device, _ := errors.AsType[*deviceError](err)
+	device, _ := errors.AsType[*devicert.Error](err)
 	switch {
-	case cmp.Or(device, &deviceError{}).fair, errors.Is(err, coll.ErrRemote), errors.Is(err, coll.ErrAborted), errors.Is(err, context.Canceled):
+	case cmp.Or(device, &devicert.Error{}).Fair, errors.Is(err, coll.ErrRemote), errors.Is(err, coll.ErrAborted), errors.Is(err, context.Canceled):
 	case strings.HasPrefix(function, "ncclParam"): // trying is the only way to learn a key or its type
 	case errors.Is(err, capi.ErrNoneExcluded) && r.machine.spec.Imitation.Version < 22807: // the only way to stop work and keep the communicator
 	default:

@@ -11,112 +11,68 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/internal/capi"
+	"github.com/goccl/goccl/internal/devicert"
 )
 
 // deviceRuntime imitates CUDA's driver or HIP's runtime, on the simulator's devices.
 type deviceRuntime struct {
+	core      *devicert.Runtime
 	imitation Imitation
-	devices   []*device
 	violation func(function string, err error)
 
-	mu          sync.Mutex
-	started     bool
-	bound       map[capi.Thread]*device
-	streams     map[uintptr]*stream
-	byQueue     map[*coll.Stream]*stream
-	events      map[uintptr]*event
-	allocations []*allocation // by address
+	mu       sync.Mutex
+	started  bool
+	contexts []primaryContext // by device
 }
 
-// device is one GPU. The runtime's mutex guards it.
-type device struct {
-	*coll.Device
-	ordinal  int
-	context  uintptr // CUDA's primary context
+// primaryContext is CUDA's, of one device.
+type primaryContext struct {
+	handle   uintptr
 	retained int
-	legacy   *stream      // the NULL stream, once used
-	draining []*event     // the ends of streams that were destroyed with work left
-	comms    []*capi.Comm // the open ones that have launched work
-	backlog  backlog
 }
 
 func newDeviceRuntime(b coll.Backend, s spec, violation func(string, error)) *deviceRuntime {
-	rt := &deviceRuntime{
-		imitation: s.Imitation, violation: violation, bound: make(map[capi.Thread]*device),
-		streams: make(map[uintptr]*stream), byQueue: make(map[*coll.Stream]*stream), events: make(map[uintptr]*event),
-	}
+	rt := &deviceRuntime{imitation: s.Imitation, violation: violation, core: devicert.New(devicert.Options{
+		Backend: b, Devices: s.Devices, Capacity: 16 << 30, HideMemory: true, Refused: violation,
+		Stalled: func(c *capi.Comm) error { // on hardware its work spins until its own rank stops it
+			<-c.Stopped()
+			return nil
+		},
+	})}
 	for ordinal := range s.Devices {
-		d, err := coll.OpenDevice(b, ordinal)
-		if err != nil {
+		if _, err := rt.core.Device(ordinal); err != nil {
 			panic("standin: " + err.Error()) // a test's own options are wrong
 		}
-		rt.devices = append(rt.devices, &device{Device: d, ordinal: ordinal, context: capi.NewHandle()})
+		rt.contexts = append(rt.contexts, primaryContext{handle: capi.NewHandle()})
 	}
 	return rt
 }
-
-// The results that CUDA and HIP share.
-const (
-	invalidValue   = 1
-	outOfMemory    = 2
-	notInitialized = 3
-	noDevice       = 100
-	invalidDevice  = 101
-	invalidContext = 201
-	invalidHandle  = 400
-	notReady       = 600
-)
 
 var resultNames = map[int]struct{ cuda, hip uintptr }{}
 
 func init() {
 	for result, names := range map[int][2]string{
-		0:              {"CUDA_SUCCESS", "hipSuccess"},
-		invalidValue:   {"CUDA_ERROR_INVALID_VALUE", "hipErrorInvalidValue"},
-		outOfMemory:    {"CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory"},
-		notInitialized: {"CUDA_ERROR_NOT_INITIALIZED", "hipErrorNotInitialized"},
-		noDevice:       {"CUDA_ERROR_NO_DEVICE", "hipErrorNoDevice"},
-		invalidDevice:  {"CUDA_ERROR_INVALID_DEVICE", "hipErrorInvalidDevice"},
-		invalidContext: {"CUDA_ERROR_INVALID_CONTEXT", "hipErrorInvalidContext"},
-		invalidHandle:  {"CUDA_ERROR_INVALID_HANDLE", "hipErrorInvalidHandle"},
-		notReady:       {"CUDA_ERROR_NOT_READY", "hipErrorNotReady"},
-		unknownError:   {"CUDA_ERROR_UNKNOWN", "hipErrorUnknown"},
+		0:                       {"CUDA_SUCCESS", "hipSuccess"},
+		devicert.InvalidValue:   {"CUDA_ERROR_INVALID_VALUE", "hipErrorInvalidValue"},
+		devicert.OutOfMemory:    {"CUDA_ERROR_OUT_OF_MEMORY", "hipErrorOutOfMemory"},
+		devicert.NotInitialized: {"CUDA_ERROR_NOT_INITIALIZED", "hipErrorNotInitialized"},
+		devicert.NoDevice:       {"CUDA_ERROR_NO_DEVICE", "hipErrorNoDevice"},
+		devicert.InvalidDevice:  {"CUDA_ERROR_INVALID_DEVICE", "hipErrorInvalidDevice"},
+		devicert.InvalidContext: {"CUDA_ERROR_INVALID_CONTEXT", "hipErrorInvalidContext"},
+		devicert.InvalidHandle:  {"CUDA_ERROR_INVALID_HANDLE", "hipErrorInvalidHandle"},
+		devicert.NotReady:       {"CUDA_ERROR_NOT_READY", "hipErrorNotReady"},
+		devicert.Unknown:        {"CUDA_ERROR_UNKNOWN", "hipErrorUnknown"},
 	} {
 		resultNames[result] = struct{ cuda, hip uintptr }{CString(names[0]), CString(names[1])}
 	}
 }
 
-const unknownError = 999
-
-// deviceError is a failure of the device runtime. Unless it is fair, its caller is at fault.
-type deviceError struct {
-	result int
-	text   string
-	fair   bool
-}
-
-func (e *deviceError) Error() string { return e.text }
-
-// Unwrap gives the result that NCCL has for a failure of its runtime.
-func (e *deviceError) Unwrap() error { return &capi.Failure{Result: backend.UnhandledDeviceError} }
-
-func misuse(result int, format string, args ...any) error {
-	return &deviceError{result: result, text: fmt.Sprintf(format, args...)}
-}
-
-func fairly(result int, text string) error { return &deviceError{result, text, true} }
-
-var (
-	errNotReady = fairly(notReady, "not ready")
-	errNoDevice = fairly(noDevice, "no device was found")
-)
+var errNoDevice = devicert.Fairly(devicert.NoDevice, "no device was found")
 
 // deviceCall is one call of the runtime.
 type deviceCall struct {
+	devicert.Call
 	*deviceRuntime
-	capi.Args
-	thread   capi.Thread
-	function string
 }
 
 // deviceFunctions has each function under its names in cuda.c and hip.c.
@@ -179,20 +135,20 @@ func (rt *deviceRuntime) run(c Call) uintptr {
 		if names, known := resultNames[c.Args.Int(0)]; known {
 			return names.hip
 		}
-		return resultNames[unknownError].hip
+		return resultNames[devicert.Unknown].hip
 	}
-	err := deviceFunctions[c.Function](deviceCall{rt, c.Args, c.Thread, c.Function})
+	err := deviceFunctions[c.Function](deviceCall{devicert.Call{Runtime: rt.core, Args: c.Args, Thread: c.Thread, Function: c.Function}, rt})
 	if err == nil {
 		return 0
 	}
-	failure, ok := errors.AsType[*deviceError](err)
+	failure, ok := errors.AsType[*devicert.Error](err)
 	if !ok {
-		failure = &deviceError{result: invalidValue}
+		failure = &devicert.Error{Result: devicert.InvalidValue}
 	}
-	if !failure.fair {
+	if !failure.Fair {
 		rt.violation(c.Function, err)
 	}
-	return uintptr(failure.result)
+	return uintptr(failure.Result)
 }
 
 // usable refuses calls before cuInit, which HIP does not need, and on a host with no GPU.
@@ -200,38 +156,35 @@ func (rt *deviceRuntime) usable() error {
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
 	switch hip := rt.imitation.RCCL(); {
-	case len(rt.devices) == 0 && hip:
+	case len(rt.contexts) == 0 && hip:
 		return errNoDevice
-	case len(rt.devices) == 0:
-		return fairly(notInitialized, "cuInit has failed")
+	case len(rt.contexts) == 0:
+		return devicert.Fairly(devicert.NotInitialized, "cuInit has failed")
 	case !hip && !rt.started:
-		return misuse(notInitialized, "cuInit has not been called")
+		return devicert.Misuse(devicert.NotInitialized, "cuInit has not been called")
 	}
 	return nil
 }
 
-func (rt *deviceRuntime) device(ordinal int) (*device, error) {
+func (rt *deviceRuntime) device(ordinal int) (*devicert.Device, error) {
 	if err := rt.usable(); err != nil {
 		return nil, err
 	}
-	if ordinal < 0 || ordinal >= len(rt.devices) {
-		return nil, misuse(invalidDevice, "device %d is not one of the %d", ordinal, len(rt.devices))
-	}
-	return rt.devices[ordinal], nil
+	return rt.core.Device(ordinal)
 }
 
 // current returns a thread's device. The real runtimes mostly fall back on device 0.
-func (rt *deviceRuntime) current(t capi.Thread) (*device, error) {
+func (rt *deviceRuntime) current(t capi.Thread) (*devicert.Device, error) {
 	if err := rt.usable(); err != nil {
 		return nil, err
 	}
 	rt.mu.Lock()
 	defer rt.mu.Unlock()
-	switch d := rt.bound[t]; {
+	switch d := rt.core.Bound(t); {
 	case d == nil:
-		return nil, misuse(invalidContext, "the thread has no device bound")
-	case d.retained == 0 && !rt.imitation.RCCL():
-		return nil, misuse(invalidContext, "the thread's context, of device %d, was released", d.ordinal)
+		return nil, devicert.Misuse(devicert.InvalidContext, "the thread has no device bound")
+	case rt.contexts[d.Ordinal].retained == 0 && !rt.imitation.RCCL():
+		return nil, devicert.Misuse(devicert.InvalidContext, "the thread's context, of device %d, was released", d.Ordinal)
 	default:
 		return d, nil
 	}
@@ -240,44 +193,46 @@ func (rt *deviceRuntime) current(t capi.Thread) (*device, error) {
 // boundTo refuses a thread that is not bound to a device.
 func (rt *deviceRuntime) boundTo(t capi.Thread, ordinal int) error {
 	d, err := rt.current(t)
-	if err == nil && d.ordinal != ordinal {
-		err = misuse(invalidContext, "the thread is bound to device %d, and the call is for device %d", d.ordinal, ordinal)
+	if err == nil && d.Ordinal != ordinal {
+		err = devicert.Misuse(devicert.InvalidContext, "the thread is bound to device %d, and the call is for device %d", d.Ordinal, ordinal)
 	}
 	return err
 }
 
 func (rt *deviceRuntime) live() Live {
-	rt.mu.Lock()
-	defer rt.mu.Unlock()
-	live := Live{Streams: len(rt.streams), Events: len(rt.events)}
-	for _, d := range rt.devices {
-		live.Contexts += d.retained
-	}
-	for _, a := range rt.allocations {
-		if a.host != nil {
+	held := rt.core.Holdings(nil)
+	live := Live{Streams: len(held.Streams), Events: len(held.Events)}
+	for _, a := range held.Allocations {
+		if a.Host != nil {
 			live.PinnedAllocations++
 		} else {
 			live.DeviceAllocations++
 		}
 	}
+	rt.mu.Lock()
+	defer rt.mu.Unlock()
+	for _, context := range rt.contexts {
+		live.Contexts += context.retained
+	}
 	return live
 }
 
 // platform is the runtime as package capi sees it.
-type platform struct{ *deviceRuntime }
+type platform struct{ rt *deviceRuntime }
 
 func (p platform) Device(ordinal int) (*coll.Device, error) {
-	switch {
-	case len(p.devices) == 0:
+	if len(p.rt.contexts) == 0 {
 		return nil, errNoDevice
-	case ordinal < 0 || ordinal >= len(p.devices):
+	}
+	d, err := p.rt.core.Device(ordinal)
+	if err != nil {
 		return nil, &capi.Failure{Result: backend.InvalidArgument, Text: fmt.Sprintf("there is no device %d", ordinal)}
 	}
-	return p.devices[ordinal].Device, nil
+	return d.Device, nil
 }
 
 func (p platform) Current(t capi.Thread) (*coll.Device, error) {
-	d, err := p.current(t)
+	d, err := p.rt.current(t)
 	if err != nil {
 		return nil, err
 	}
@@ -285,25 +240,25 @@ func (p platform) Current(t capi.Thread) (*coll.Device, error) {
 }
 
 func (p platform) Buffer(d *coll.Device, address uintptr, size int) (coll.Buffer, error) {
-	r, err := p.region(address, uintptr(size))
-	if err == nil && r.device.Device != d {
-		err = misuse(invalidValue, "the memory at %#x is device %d's, and the call is for device %d", address, r.device.ordinal, d.Info().Ordinal)
+	r, err := p.rt.core.Region(address, uintptr(size))
+	if err == nil {
+		err = r.MustBeOn(d)
 	}
-	return r.buffer, err
+	return r.Buffer, err
 }
 
 func (p platform) Stream(d *coll.Device, handle uintptr) (*coll.Stream, error) {
-	s, err := p.stream(p.devices[d.Info().Ordinal], handle)
+	s, err := p.rt.core.StreamOn(p.rt.core.Of(d), handle)
 	if err != nil {
 		return nil, err
 	}
-	return s.queue, nil
+	return s.Queue, nil
 }
 
 func (p platform) Alloc(d *coll.Device, size int) (uintptr, error) {
-	return p.allocate(p.devices[d.Info().Ordinal], backend.WindowMemory, uintptr(size))
+	return p.rt.core.Allocate(p.rt.core.Of(d), backend.WindowMemory, uintptr(size))
 }
 
 func (p platform) Free(address uintptr) error {
-	return deviceCall{deviceRuntime: p.deviceRuntime, function: "ncclMemFree"}.free(address, backend.WindowMemory)
+	return devicert.Call{Runtime: p.rt.core, Function: "ncclMemFree"}.Free(address, backend.WindowMemory)
 }

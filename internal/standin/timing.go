@@ -9,6 +9,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/internal/capi"
+	"github.com/goccl/goccl/internal/devicert"
 )
 
 // timing makes NCCL's calls wait where the real ones do and the simulator's would not.
@@ -16,9 +17,9 @@ type timing struct {
 	runtime *deviceRuntime
 
 	mu      sync.Mutex
-	jobs    map[uintptr]*backlog // by communicator
-	worlds  map[string]*world    // by lineage
-	changed chan struct{}        // closed when any world does
+	jobs    map[uintptr]*devicert.Backlog // by communicator
+	worlds  map[string]*world             // by lineage
+	changed chan struct{}                 // closed when any world does
 }
 
 // world is what the ranks of one communicator have connected.
@@ -34,12 +35,12 @@ type offer struct {
 }
 
 func newTiming(rt *deviceRuntime) *timing {
-	return &timing{runtime: rt, jobs: make(map[uintptr]*backlog), worlds: make(map[string]*world), changed: make(chan struct{})}
+	return &timing{runtime: rt, jobs: make(map[uintptr]*devicert.Backlog), worlds: make(map[string]*world), changed: make(chan struct{})}
 }
 
 // background starts a job only after its caller has seen it in progress, so outputs always come late.
 func (t *timing) background(comms []*capi.Comm, work []capi.Work, job func()) {
-	b := new(backlog)
+	b := new(devicert.Backlog)
 	t.mu.Lock()
 	for _, c := range comms {
 		t.jobs[c.Handle()] = b
@@ -47,9 +48,9 @@ func (t *timing) background(comms []*capi.Comm, work []capi.Work, job func()) {
 	immediate := work != nil && !slices.ContainsFunc(work, t.unconnected)
 	t.mu.Unlock()
 	if immediate {
-		b.add(job) // it waits for nothing, and a goroutine would cost far more than it does
+		b.Add(job) // it waits for nothing, and a goroutine would cost far more than it does
 	} else {
-		b.add(func() { go job() })
+		b.Add(func() { go job() })
 	}
 }
 
@@ -65,7 +66,7 @@ func (t *timing) release(comm uintptr) {
 	delete(t.jobs, comm)
 	t.mu.Unlock()
 	if b != nil {
-		b.flush()
+		b.Flush()
 	}
 }
 
@@ -73,24 +74,7 @@ func (t *timing) launch(ctx context.Context, work []capi.Work, launch func() err
 	if err := t.connect(ctx, work); err != nil {
 		return err
 	}
-	rt := t.runtime
-	var streams []*stream
-	rt.mu.Lock()
-	for _, w := range work {
-		if d := rt.devices[w.Comm.Ordinal()]; !slices.Contains(d.comms, w.Comm) {
-			d.comms = append(d.comms, w.Comm)
-		}
-		streams = append(streams, rt.byQueue[w.Stream])
-	}
-	rt.mu.Unlock()
-	for _, s := range slices.Compact(streams) {
-		if s == nil {
-			return misuse(invalidHandle, "a stream was destroyed while its group was in progress")
-		}
-		s.device.backlog.flush()
-		defer s.stale.Store(true)
-	}
-	return launch()
+	return t.runtime.core.Launch(work, launch)
 }
 
 // connect waits as NCCL does on the host, when it first uses its ring or a peer.
@@ -165,10 +149,6 @@ func (t *timing) announce() {
 
 // left ends the waits for a rank whose communicator has been released.
 func (t *timing) left(c *capi.Comm) {
-	t.runtime.mu.Lock()
-	d := t.runtime.devices[c.Ordinal()]
-	d.comms = slices.DeleteFunc(d.comms, func(o *capi.Comm) bool { return o == c })
-	t.runtime.mu.Unlock()
 	if c.Lineage() == "" {
 		return
 	}

@@ -1,5 +1,5 @@
 // The functions of NCCL and RCCL. Each hands its name and arguments to capi's Library.Call.
-// The file that includes this one has included declarations.h or a vendor's header, and defines:
+// The file that includes this one has included our nccl.h or a vendor's header, and defines:
 //
 //   GOCCL_CALL(...)  an expression that passes __func__ and GOCCL_WORDS(...) to Library.Call
 //   GOCCL_VERSION    the release whose functions to define, such as 22203
@@ -7,7 +7,7 @@
 //
 // A function with no arguments passes a 0, and an ID that came by value goes on by address.
 
-#if GOCCL_RCCL
+#if GOCCL_RCCL && !defined(NCCL_GOCCL)
 #define STREAM hipStream_t
 #else
 #define STREAM cudaStream_t

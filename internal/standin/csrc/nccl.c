@@ -4,7 +4,7 @@
 #ifdef STANDIN_HEADER
 #include STANDIN_HEADER
 #else
-#include "declarations.h"
+#include "nccl.h"
 #endif
 
 #include "entry.c"

@@ -1,6 +1,6 @@
-//go:build standin && cgo && linux
+//go:build cgo && linux
 
-package standin
+package devicert
 
 import (
 	"sync"
@@ -10,9 +10,9 @@ import (
 // patience is how long work is held back if nobody asks about it.
 const patience = time.Millisecond
 
-// backlog holds work back until the host first asks whether it is done, so that a caller
-// which does not wait for its work always sees that. The zero backlog is empty.
-type backlog struct {
+// Backlog holds work back until the host first asks whether it is done, so that a caller
+// which does not wait for its work always sees that. The zero Backlog is empty.
+type Backlog struct {
 	mu    sync.Mutex // held while the work runs
 	work  []func()
 	timer *time.Timer
@@ -20,19 +20,19 @@ type backlog struct {
 	added, done int
 }
 
-// add returns a ticket for the work, which will run within patience.
-func (b *backlog) add(work func()) (ticket int) {
+// Add returns a ticket for the work, which will run within patience.
+func (b *Backlog) Add(work func()) (ticket int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.work = append(b.work, work); len(b.work) == 1 {
-		b.timer = time.AfterFunc(patience, func() { b.flush() })
+		b.timer = time.AfterFunc(patience, func() { b.Flush() })
 	}
 	b.added++
 	return b.added
 }
 
-// flush runs the work in order, and returns the last ticket that had run before.
-func (b *backlog) flush() (ticket int) {
+// Flush runs the work in order, and returns the last ticket that had run before.
+func (b *Backlog) Flush() (ticket int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.work) > 0 {

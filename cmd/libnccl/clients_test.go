@@ -1,0 +1,133 @@
+//go:build reallibs && cgo && linux
+
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func python(library string, args ...string) []string {
+	return append([]string{"python3", "-B", "testdata/client.py", library}, args...)
+}
+
+func wrongSum(t *testing.T) string {
+	return compile(t, "wrong_sum", append(ownHeaders(), "-shared", "-fPIC", "-ldl", "-Wl,--no-as-needed")...)
+}
+
+func TestCClient(t *testing.T) {
+	planted := []string{"LD_PRELOAD=" + wrongSum(t)}
+	for name, flags := range map[string][]string{
+		"2.22.3": realHeaders(t, "2.22.3", "12.9"), "2.27.3": realHeaders(t, "2.27.3", "12.9"),
+		"2.32.3": realHeaders(t, "2.32.3", "13.2"), "own": {"-I", prefix + "/include", "-DNCCL_GOCCL_NO_CUDA"},
+	} {
+		client := compile(t, "collectives", flags...)
+		for _, ranks := range []string{"threads", "fork", "exec"} {
+			t.Run(name+"/"+ranks, func(t *testing.T) {
+				assert.Equal(t, "ok\n", passes(t, nil, client, ranks, "4", "values"))
+				if name == "2.32.3" {
+					passes(t, nil, client, ranks, "7", "values")
+					assert.Contains(t, fails(t, planted, client, ranks, "4", "values"), "wrong value: out[i] is 44957, want 44956")
+				}
+			})
+		}
+	}
+}
+
+func TestPythonClient(t *testing.T) {
+	planted := wrongSum(t)
+	for ranks, name := range map[string]string{"threads": "libnccl.so.2", "fork": "librccl.so.1", "spawn": "libnccl.so"} {
+		t.Run(ranks, func(t *testing.T) {
+			assert.Equal(t, "ok\n", passes(t, nil, python(name, ranks)...))
+			assert.Contains(t, fails(t, nil, python(planted, ranks)...), "wrong value on rank 3")
+		})
+	}
+}
+
+func TestContract(t *testing.T) {
+	client := compile(t, "contract", realHeaders(t, "2.32.3", "13.2")...)
+	outputs := passesEachCase(t, client)
+	assert.Equal(t, 1, strings.Count(outputs["overlap"], "With NCCL the result is undefined"))
+	assert.Contains(t, fails(t, []string{"GOCCL_REFUSE_OVERLAP=1"}, client, "overlap"), "AllToAll has no in-place form")
+}
+
+// siteOf returns the place of the line of collectives.c that ends in a comment.
+func siteOf(t *testing.T, comment string) string {
+	source, err := os.ReadFile("testdata/collectives.c")
+	require.NoError(t, err)
+	before, _, found := strings.Cut(string(source), comment)
+	require.True(t, found)
+	return fmt.Sprintf("collectives.c:%d", strings.Count(before, "\n")+1)
+}
+
+func TestDiagnoses(t *testing.T) {
+	client := compile(t, "collectives", realHeaders(t, "2.32.3", "13.2")...)
+	for fault, want := range map[string][]string{
+		"mismatch": {"NCCL WARN ncclAllReduce: AllReduce on rank 2: mismatch", "count 2 on rank 1, at " + siteOf(t, "// the mismatch")},
+		"deadlock": {"NCCL WARN ncclSend: Send on rank 2: deadlock", siteOf(t, "// the deadlock"), "between ncclGroupStart and ncclGroupEnd"},
+	} {
+		for _, ranks := range []string{"threads", "exec"} {
+			t.Run(fault+"/"+ranks, func(t *testing.T) {
+				assert.Equal(t, "ok\n", passes(t, nil, client, ranks, "3", fault), "silent unless asked")
+				out := passes(t, []string{"NCCL_DEBUG=warn"}, client, ranks, "3", fault)
+				for _, text := range want {
+					assert.Contains(t, out, text)
+				}
+				assert.NotContains(t, out, ".go:")
+			})
+		}
+	}
+
+	file := filepath.Join(t.TempDir(), "log")
+	assert.Equal(t, "ok\n", passes(t, []string{"NCCL_DEBUG=INFO", "NCCL_DEBUG_FILE=" + file}, client, "threads", "3", "mismatch"))
+	log, err := os.ReadFile(file)
+	require.NoError(t, err)
+	assert.Regexp(t, "(?s)NCCL INFO communicator made.*NCCL WARN ncclAllReduce", string(log))
+}
+
+func TestEnvironment(t *testing.T) {
+	// Rank 3 holds 2^24, and the others 1. In float32, 2^24 + 1 is 2^24, and 2^24 + 3 is 2^24 + 4.
+	for _, tt := range []struct{ command, settings, want string }{
+		{"order", "", "sum 16777220"},                         // ((x1 + x2) + x3) + x0
+		{"order", "GOCCL_RINGS=0,3,1,2", "sum 16777216"},      // ((x3 + x1) + x2) + x0
+		{"order", "NCCL_ALGO=allreduce:Tree", "sum 16777216"}, // ((x3 + x2) + x1) + x0
+		{"float8", "", "bits 0x7e"},                           // 448 + 448 saturates at 448
+		{"float8", "GOCCL_FNUZ=1", "bits 0x7f"},               // 224 + 224 saturates at 240
+	} {
+		assert.Contains(t, passes(t, nil, python("libnccl.so.2", strings.Fields(tt.command+" "+tt.settings)...)...), tt.want, tt.settings)
+	}
+	for setting, want := range map[string]string{
+		"NCCL_ALGO=rung":        `NCCL_ALGO "rung"`,
+		"NCCL_ALGO=^ring,tree":  "NCCL_ALGO leaves AllReduce no algorithm",
+		"GOCCL_RINGS=0,0,1":     "GOCCL_RINGS[0]: rank 0 appears twice",
+		"GOCCL_RINGS=0 1":       "want lists of ranks",
+		"GOCCL_DEVICES=2":       "device 2 is not one of the 2",
+		"GOCCL_DEVICES=many":    `GOCCL_DEVICES is "many", want a number from 1 to 16384`,
+		"GOCCL_SHUFFLE=perhaps": "want 0 or 1",
+		"GOCCL_SYSTEM=tpu":      `GOCCL_SYSTEM is "tpu"`,
+		"NCCL_COMM_BLOCKING=0":  "result 7",
+	} {
+		assert.Contains(t, fails(t, nil, python("libnccl.so.2", "order", setting)...), want, setting)
+	}
+}
+
+func TestCUDAStandIn(t *testing.T) {
+	for name, flags := range map[string][]string{
+		"12.9": append(realHeaders(t, "2.27.3", "12.9"), prefix+"/cuda/lib/libcudart.so.12"),
+		"13.2": append(realHeaders(t, "2.32.3", "13.2"), installed(t, "cudart-13.2/targets/*/lib/libcudart.so")), // replaced as it runs
+		"own":  append(ownHeaders(), "-L", prefix+"/cuda/lib", "-lcudart"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			outputs := passesEachCase(t, compile(t, "cuda", flags...))
+			if name != "own" {
+				assert.Contains(t, outputs["kernel"], `runs no kernels or graphs, so "scale" was not launched`)
+			}
+		})
+	}
+}

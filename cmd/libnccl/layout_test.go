@@ -1,0 +1,81 @@
+//go:build reallibs && cgo && linux
+
+package main
+
+import (
+	"debug/elf"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goccl/goccl/internal/capi"
+	"github.com/goccl/goccl/internal/dropin"
+)
+
+func exports(t *testing.T, path string) (names []string) {
+	file, err := elf.Open(path)
+	require.NoError(t, err)
+	defer func() { _ = file.Close() }()
+	symbols, err := file.DynamicSymbols()
+	require.NoError(t, err)
+	for _, s := range symbols {
+		if s.Section != elf.SHN_UNDEF && elf.ST_TYPE(s.Info) == elf.STT_FUNC {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+func TestExports(t *testing.T) {
+	plain := filepath.Join(t.TempDir(), "libnccl.so")
+	out, err := run(t, nil, "go", "build", "-buildmode=c-shared", "-trimpath", "-o", plain, ".")
+	require.NoError(t, err, out)
+	ours := exports(t, plain)
+	assert.Subset(t, ours, append(capi.Functions(), "ncclAlltoAll", "ncclAllToAll", "ncclAlltoAllv", "ncclAllToAllv"))
+	assert.Subset(t, ours, slices.DeleteFunc(exports(t, installed(t, "nccl-2.27.3/lib/libnccl.so.2")), func(name string) bool {
+		return !strings.HasPrefix(name, "nccl")
+	}))
+	for version, soname := range map[string]string{"12.9": "libcudart.so.12", "13.2": "libcudart.so.13"} {
+		assert.Subset(t, exports(t, installed(t, "cudart-"+version+"/targets/*/lib/"+soname)), exports(t, prefix+"/cuda/lib/"+soname))
+	}
+
+	t.Run("surface", func(t *testing.T) {
+		surface, err := os.ReadFile("../../../shared/reference/surface.txt")
+		if os.IsNotExist(err) {
+			t.Skip("../shared is absent")
+		}
+		require.NoError(t, err)
+		assert.Subset(t, ours, strings.Fields(string(surface)))
+	})
+}
+
+func TestHeaders(t *testing.T) {
+	// The same assumptions are held to NVIDIA's headers in package standin.
+	text := "#include <rccl/rccl.h>\n#include <assert.h>\n"
+	for _, fact := range capi.Assumptions(dropin.Version) {
+		text += "static_assert(" + fact + `, "capi assumes otherwise");` + "\n"
+	}
+	text += "static_assert(NCCL_VERSION_CODE == NCCL_VERSION(" + strings.ReplaceAll(dropin.Version.String(), ".", ",") + `), "");` + "\n"
+	source := filepath.Join(t.TempDir(), "assumptions.c")
+	require.NoError(t, os.WriteFile(source, []byte(text), 0o666))
+	for _, language := range []string{"c", "c++"} {
+		cc(t, append(ownHeaders(), "-fsyntax-only", "-Wextra", "-pedantic", "-x", language, source)...)
+	}
+
+	for _, version := range []string{"12.9", "13.2"} { // the stand-in has NVIDIA's prototypes
+		cc(t, append(realHeaders(t, "2.32.3", version), "-I../../internal/capi/csrc", "-fsyntax-only", "cudart/runtime.c", "cudart/errors.c")...)
+	}
+}
+
+func TestPkgConfig(t *testing.T) {
+	flags, err := run(t, []string{"PKG_CONFIG_PATH=" + prefix + "/lib/pkgconfig"}, "pkg-config", "--cflags", "--libs", "nccl", "goccl-cudart")
+	require.NoError(t, err, flags)
+	client := filepath.Join(t.TempDir(), "cuda")
+	cc(t, append([]string{"testdata/cuda.c", "-o", client}, strings.Fields(flags)...)...)
+	passes(t, []string{"LD_LIBRARY_PATH="}, client, "one_thread")
+}

@@ -1,0 +1,10 @@
+//go:build cgo && linux
+
+// The functions of NCCL and RCCL, from package capi.
+#include "nccl.h"
+
+#include "call.h"
+
+#define GOCCL_VERSION NCCL_VERSION_CODE
+#define GOCCL_RCCL 1
+#include "entry.c"

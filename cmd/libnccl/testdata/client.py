@@ -1,0 +1,82 @@
+"""Uses libnccl through ctypes, as a binding does: python3 client.py LIBRARY COMMAND [NAME=VALUE...].
+
+The variables are set after the library has been loaded.
+"""
+
+import ctypes
+import multiprocessing
+import os
+import sys
+from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_void_p
+
+FLOAT32, FLOAT8_E4M3, SUM = 7, 10, 0
+RANKS, COUNT = 4, 1000
+
+
+class UniqueId(ctypes.Structure):
+    _fields_ = [("internal", c_ubyte * 128)]
+
+
+nccl = ctypes.CDLL(sys.argv[1])
+nccl.ncclGetLastError.restype = c_char_p
+nccl.ncclCommInitRank.argtypes = [c_void_p, c_int, UniqueId, c_int]
+nccl.ncclAllReduce.argtypes = [c_void_p, c_void_p, c_size_t, c_int, c_int, c_void_p, c_void_p]
+
+
+def check(result: int) -> None:
+    if result != 0:
+        raise RuntimeError(f"result {result}: {nccl.ncclGetLastError(None).decode()}")
+
+
+def run_rank(unique_id: bytes, rank: int) -> list[float]:
+    comm = c_void_p()
+    check(nccl.ncclCommInitRank(byref(comm), RANKS, UniqueId.from_buffer_copy(unique_id), rank))
+    values = (c_float * COUNT)(*(rank * i for i in range(COUNT)))
+    check(nccl.ncclAllReduce(values, values, COUNT, FLOAT32, SUM, comm, None))
+    check(nccl.ncclCommDestroy(comm))
+    return list(values)
+
+
+def check_sums(ranks: Executor) -> None:
+    unique_id = UniqueId()
+    check(nccl.ncclGetUniqueId(byref(unique_id)))
+    want = [sum(range(RANKS)) * i for i in range(COUNT)]
+    with ranks:
+        for rank, got in enumerate(ranks.map(run_rank, [bytes(unique_id)] * RANKS, range(RANKS))):
+            if got != want:
+                sys.exit(f"wrong value on rank {rank}")
+
+
+def sum_in_group(inputs: list[c_float] | list[c_ubyte], data_type: int) -> float:
+    comms = (c_void_p * len(inputs))()
+    check(nccl.ncclCommInitAll(comms, len(inputs), None))
+    check(nccl.ncclGroupStart())
+    for rank, comm in enumerate(comms):
+        check(nccl.ncclAllReduce(byref(inputs[rank]), byref(inputs[rank]), 1, data_type, SUM, comm, None))
+    check(nccl.ncclGroupEnd())
+    return inputs[0].value
+
+
+def main() -> None:
+    version = c_int()
+    check(nccl.ncclGetVersion(byref(version)))
+    for setting in sys.argv[3:]:
+        name, _, value = setting.partition("=")
+        os.environ[name] = value
+    match sys.argv[2]:
+        case "threads":
+            check_sums(ThreadPoolExecutor(RANKS))
+        case "fork" | "spawn" as method:
+            check_sums(ProcessPoolExecutor(RANKS, multiprocessing.get_context(method)))
+        case "order":
+            print("sum", int(sum_in_group([c_float(x) for x in (1, 1, 1, 2**24)], FLOAT32)))
+        case "float8":
+            print("bits", hex(int(sum_in_group([c_ubyte(0x7E), c_ubyte(0x7E)], FLOAT8_E4M3))))
+        case other:
+            sys.exit(f"no command {other}")
+    print("ok")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,242 @@
+// NCCL's contract beyond values, with no CUDA call. It needs the nccl.h of 2.32.
+#include <sys/wait.h>
+
+#include "check.h"
+
+static ncclResult_t settled(ncclComm_t comm) {
+  ncclResult_t state;
+  do OK(ncclCommGetAsyncError(comm, &state));
+  while (state == ncclInProgress && !usleep(100));
+  return state;
+}
+
+// Sums 1 and 2 over two ranks, from this thread.
+static void sum_in_group(ncclComm_t *comms, ncclResult_t end) {
+  int x[2] = {1, 2};
+  OK(ncclGroupStart());
+  for (int i = 0; i < 2; i++) OK(ncclAllReduce(&x[i], &x[i], 1, ncclInt, ncclSum, comms[i], NULL));
+  GIVES(end, ncclGroupEnd());
+  for (int i = 0; i < 2; i++) OK(settled(comms[i]));
+  EQUAL(x[0] * 10 + x[1], 33);
+}
+
+static void bad_handles(void) {
+  ncclComm_t comms[2], stale;
+  OK(ncclCommInitAll(&stale, 1, NULL));
+  OK(ncclCommDestroy(stale));
+  OK(ncclCommInitAll(comms, 2, NULL));
+  int x = 0;
+  void *out;
+  ncclUniqueId id;
+  ncclComm_t bad[] = {NULL, stale, (ncclComm_t)&x, (ncclComm_t)1, (ncclComm_t)-1}, child;
+  for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
+    GIVES(ncclInvalidArgument, ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, bad[i], NULL));
+    GIVES(ncclInvalidArgument, ncclSend(&x, 1, ncclInt, 0, bad[i], NULL));
+    GIVES(ncclInvalidArgument, ncclCommCount(bad[i], &x));
+    GIVES(ncclInvalidArgument, ncclCommGetAsyncError(bad[i], (ncclResult_t *)&x));
+    GIVES(ncclInvalidArgument, ncclCommSplit(bad[i], 0, 0, &child, NULL));
+    GIVES(ncclInvalidArgument, ncclCommShrink(bad[i], &x, 1, &child, NULL, NCCL_SHRINK_ABORT));
+    GIVES(ncclInvalidArgument, ncclCommGetUniqueId(bad[i], &id));
+    GIVES(ncclInvalidArgument, ncclCommRegister(bad[i], &x, 4, &out));
+    GIVES(ncclInvalidArgument, ncclWinGetUserPtr(comms[0], (ncclWindow_t)bad[i], &out));
+    GIVES(ncclInvalidArgument, ncclParamGetU64((ncclParamHandle_t)bad[i], (uint64_t *)&out));
+    GIVES(bad[i] ? ncclInvalidArgument : ncclSuccess, ncclCommDestroy(bad[i]));
+    GIVES(bad[i] ? ncclInvalidArgument : ncclSuccess, ncclCommAbort(bad[i]));
+    GIVES(bad[i] ? ncclInvalidArgument : ncclSuccess, ncclMemFree(bad[i]));
+  }
+  GIVES(ncclInvalidArgument, ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comms[0], (cudaStream_t)&x));
+  SAYS("is no stream");
+  GIVES(ncclInvalidArgument, ncclAllReduce(&x, &x, 1, ncclInt, (ncclRedOp_t)77, comms[0], NULL));
+  memset(&id, 0x5a, sizeof id);
+  GIVES(ncclInvalidArgument, ncclCommInitRank(&child, 2, id, 0));
+  sum_in_group(comms, ncclSuccess);
+}
+
+static void bad_buffers(void) {
+  ncclComm_t comm;
+  int x = 0, *memory;
+  OK(ncclCommInitAll(&comm, 1, NULL));
+  OK(ncclMemAlloc((void **)&memory, 8));
+  EQUAL((uintptr_t)memory % NCCL_WIN_REQUIRED_ALIGNMENT, 0);
+  GIVES(ncclInvalidArgument, ncclAllReduce(NULL, &x, 1, ncclInt, ncclSum, comm, NULL));
+  GIVES(ncclInvalidArgument, ncclAllReduce(&x, &x, -1, ncclInt8, ncclSum, comm, NULL));
+  GIVES(ncclInvalidArgument, ncclAllReduce(&x, &x, 1L << 50, ncclInt8, ncclSum, comm, NULL));
+  GIVES(ncclInvalidArgument, ncclAllReduce(memory, memory, 3, ncclInt, ncclSum, comm, NULL));
+  SAYS("the allocation has 8 left");
+  OK(ncclMemFree(memory));
+  GIVES(ncclInvalidArgument, ncclAllReduce(memory, &x, 1, ncclInt, ncclSum, comm, NULL));
+  SAYS("was freed");
+  GIVES(ncclInvalidArgument, ncclMemFree(memory));
+  GIVES(ncclUnhandledCudaError, ncclMemAlloc((void **)&memory, -1));
+  GIVES(ncclInvalidArgument, ncclGetVersion(NULL));
+  GIVES(ncclInvalidArgument, ncclCommInitAll(&comm, -1, NULL));
+}
+
+// The addresses of ncclMemAlloc go round in a circle, past those in use.
+static void addresses_wrap(void) {
+  char *kept, *other;
+  OK(ncclMemAlloc((void **)&kept, 1 << 20));
+  kept[0] = 7;
+  for (int i = 0; i < 1200; i++) {
+    OK(ncclMemAlloc((void **)&other, 1 << 28));
+    if (other <= kept && kept < other + (1 << 28)) FAIL("allocation %d covers another", i);
+    OK(ncclMemFree(other));
+  }
+  EQUAL(kept[0], 7);
+}
+
+static void *end_group(void *unused) {
+  GIVES(ncclInvalidUsage, ncclGroupEnd());
+  return unused;
+}
+
+static void groups_belong_to_threads(void) {
+  pthread_t other;
+  OK(ncclGroupStart());
+  OK(pthread_create(&other, NULL, end_group, NULL));
+  OK(pthread_join(other, NULL));
+  OK(ncclGroupEnd());
+}
+
+static void config_sizes(void) {
+  const size_t sizes[] = {48, 72, 80, 88, 96, 112, 120, 200};
+  for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+    union { ncclConfig_t config; char bytes[200]; } u = {NCCL_CONFIG_INITIALIZER};
+    memset(u.bytes + sizes[i], 0xfe, sizeof u - sizes[i]); // no field takes this
+    u.config.size = sizes[i], u.config.blocking = 0;
+    ncclUniqueId id;
+    ncclComm_t comm;
+    OK(ncclGetUniqueId(&id));
+    GIVES(ncclInProgress, ncclCommInitRankConfig(&comm, 1, id, 0, &u.config));
+    OK(settled(comm));
+    OK(ncclCommDestroy(comm));
+    u.config.maxCTAs = 0;
+    GIVES(ncclInvalidArgument, ncclCommInitRankConfig(&comm, 1, id, 0, &u.config));
+    SAYS("maxCTAs");
+  }
+}
+
+static void nonblocking(void) {
+  ncclUniqueId id;
+  ncclComm_t comms[2];
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  int x = 0;
+  config.blocking = 0;
+  OK(ncclGetUniqueId(&id));
+  GIVES(ncclInProgress, ncclCommInitRankConfig(&comms[0], 2, id, 0, &config));
+  GIVES(ncclInvalidArgument, ncclCommCount(comms[0], &x));
+  GIVES(ncclInProgress, ncclCommInitRankConfig(&comms[1], 2, id, 1, &config));
+  for (int i = 0; i < 2; i++) OK(settled(comms[i]));
+  sum_in_group(comms, ncclInProgress);
+
+  GIVES(ncclInProgress, ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comms[0], NULL));
+  OK(ncclCommAbort(comms[1]));
+  GIVES(ncclRemoteError, settled(comms[0]));
+  SAYS("rank 1");
+  OK(ncclCommAbort(comms[0]));
+}
+
+static void *wait_alone(void *comm) {
+  int x = 0;
+  if (ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comm, NULL) == ncclSuccess) FAIL("a call with no peer succeeded");
+  return NULL;
+}
+
+static void watchdog(void) {
+  ncclComm_t comms[2];
+  pthread_t waiter;
+  OK(ncclCommInitAll(comms, 2, NULL));
+  OK(pthread_create(&waiter, NULL, wait_alone, comms[0]));
+  for (int i = 0; i < 20; i++, usleep(1000)) {
+    ncclResult_t state;
+    OK(ncclCommGetAsyncError(comms[0], &state));
+    OK(state);
+  }
+  OK(ncclCommAbort(comms[0]));
+  OK(pthread_join(waiter, NULL));
+}
+
+static void use_crosswise(struct rank *r) {
+  ncclComm_t comms[2] = {join(r)};
+  ncclUniqueId id;
+  int x = 0;
+  if (r->rank == 0) OK(ncclGetUniqueId(&id));
+  OK(ncclBcast(&id, sizeof id, ncclChar, 0, comms[0], NULL));
+  OK(ncclCommInitRank(&comms[1], 2, id, 1 - r->rank));
+  GIVES(ncclInvalidUsage, ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comms[r->rank], NULL));
+  SAYS("in the same order on every rank");
+}
+
+static void deadlock_across_communicators(void) { on_threads(2, use_crosswise); }
+
+static void sum_often(struct rank *r) {
+  ncclComm_t comm = join(r);
+  for (int i = 0; i < 300; i++) {
+    int x = i;
+    OK(ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comm, NULL));
+    EQUAL(x, 2 * i);
+  }
+}
+
+static void *run_pair(void *unused) {
+  on_threads(2, sum_often);
+  return unused;
+}
+
+static void unrelated_communicators(void) {
+  pthread_t pairs[3];
+  for (int i = 0; i < 3; i++) OK(pthread_create(&pairs[i], NULL, run_pair, NULL));
+  for (int i = 0; i < 3; i++) OK(pthread_join(pairs[i], NULL));
+}
+
+static void grow(void) {
+  ncclComm_t old, grown[2];
+  ncclUniqueId id;
+  OK(ncclCommInitAll(&old, 1, NULL));
+  OK(ncclCommGetUniqueId(old, &id));
+  OK(ncclGroupStart());
+  OK(ncclCommGrow(old, 2, &id, -1, &grown[0], NULL));
+  OK(ncclCommGrow(NULL, 2, &id, 1, &grown[1], NULL));
+  OK(ncclGroupEnd());
+  sum_in_group(grown, ncclSuccess);
+}
+
+static void exchange_in_place(struct rank *r) {
+  ncclComm_t comm = join(r);
+  int x[2] = {10 * r->rank, 10 * r->rank + 1}, peer = 1 - r->rank;
+  OK(ncclAlltoAll(x, x, 1, ncclInt, comm, NULL));
+  EQUAL(x[peer], 10 * peer + r->rank);
+  x[0] = r->rank;
+  OK(ncclGroupStart());
+  OK(ncclRecv(x, 1, ncclInt, peer, comm, NULL));
+  OK(ncclSend(x, 1, ncclInt, peer, comm, NULL));
+  OK(ncclGroupEnd());
+  EQUAL(x[0], peer);
+}
+
+static void overlap(void) { on_threads(2, exchange_in_place); }
+
+// Each generation has a simulator of its own, in which its parent's handles are foreign.
+static void forks(void) {
+  ncclComm_t comms[2];
+  int status;
+  for (int generation = 0; generation < 3; generation++) {
+    OK(ncclCommInitAll(comms, 2, NULL));
+    pid_t child = generation < 2 ? fork() : -1;
+    if (child == 0) {
+      GIVES(ncclInvalidArgument, ncclCommCount(comms[0], &status));
+      continue;
+    }
+    sum_in_group(comms, ncclSuccess);
+    if (child > 0) EQUAL(waitpid(child, &status, 0) == child && status == 0, 1);
+    if (generation > 0) _exit(0);
+    return;
+  }
+}
+
+int main(int argc, char **argv) {
+  return run_case(argc, argv, (struct named_case[]){
+    CASE(bad_handles), CASE(bad_buffers), CASE(addresses_wrap), CASE(groups_belong_to_threads), CASE(config_sizes),
+    CASE(nonblocking), CASE(watchdog), CASE(deadlock_across_communicators), CASE(unrelated_communicators), CASE(grow),
+    CASE(overlap), CASE(forks), {0}});
+}

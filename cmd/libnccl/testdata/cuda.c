@@ -1,0 +1,198 @@
+// A program that uses the CUDA runtime as NCCL's users do, and launches no kernel of its own.
+#include <cuda_runtime.h>
+
+#include "check.h"
+
+enum { N = 5000, BYTES = N * sizeof(int) };
+
+struct gpu {
+  ncclComm_t comm;
+  cudaStream_t stream;
+  int *memory;
+};
+
+// Leaves the thread on the last device. Rank r's memory holds r + i.
+static void set_up(struct gpu *gpus, int size, unsigned stream_flags) {
+  ncclComm_t comms[MAX_RANKS];
+  static int host[N];
+  OK(ncclCommInitAll(comms, size, NULL));
+  for (int rank = 0; rank < size; rank++) {
+    struct gpu *g = &gpus[rank];
+    g->comm = comms[rank];
+    OK(cudaSetDevice(rank));
+    OK(cudaStreamCreateWithFlags(&g->stream, stream_flags));
+    OK(cudaMalloc((void **)&g->memory, BYTES));
+    for (int i = 0; i < N; i++) host[i] = rank + i;
+    OK(cudaMemcpyAsync(g->memory, host, BYTES, cudaMemcpyHostToDevice, g->stream));
+  }
+}
+
+static ncclResult_t all_reduce(struct gpu *g, size_t count) {
+  return ncclAllReduce(g->memory, g->memory, count, ncclInt, ncclSum, g->comm, g->stream);
+}
+
+static void one_thread(void) {
+  struct gpu gpus[4];
+  int host[N];
+  set_up(gpus, 4, cudaStreamDefault);
+  OK(ncclGroupStart());
+  for (int rank = 0; rank < 4; rank++) OK(all_reduce(&gpus[rank], N));
+  OK(ncclGroupEnd());
+  for (int rank = 0; rank < 4; rank++) {
+    OK(cudaSetDevice(rank));
+    OK(cudaMemcpy(host, gpus[rank].memory, BYTES, cudaMemcpyDeviceToHost)); // it follows the blocking stream
+    for (int i = 0; i < N; i++) EQUAL(host[i], 6 + 4 * i);
+    OK(cudaFree(gpus[rank].memory));
+    OK(cudaStreamDestroy(gpus[rank].stream));
+    OK(ncclCommDestroy(gpus[rank].comm));
+  }
+}
+
+static void two_streams(struct rank *r) {
+  cudaStream_t compute, communicate;
+  cudaEvent_t filled, done;
+  int *memory, *pinned, pageable[N];
+  float milliseconds = -1;
+  OK(cudaSetDevice(r->rank));
+  ncclComm_t comm = join(r);
+  OK(cudaStreamCreateWithFlags(&compute, cudaStreamNonBlocking));
+  OK(cudaStreamCreateWithPriority(&communicate, cudaStreamNonBlocking, -1));
+  OK(cudaEventCreate(&filled));
+  OK(cudaEventCreate(&done));
+  OK(cudaMalloc((void **)&memory, BYTES));
+  OK(cudaMallocHost((void **)&pinned, BYTES));
+
+  OK(cudaMemsetAsync(memory, r->rank + 1, BYTES, compute));
+  OK(cudaEventRecord(filled, compute));
+  OK(cudaStreamWaitEvent(communicate, filled, 0));
+  OK(ncclAllReduce(memory, pageable, N, ncclInt, ncclSum, comm, communicate));
+  OK(ncclAllReduce(memory, memory, N, ncclInt, ncclMax, comm, communicate));
+  OK(cudaMemcpyAsync(pinned, memory, BYTES, cudaMemcpyDefault, communicate));
+  OK(cudaEventRecord(done, communicate));
+  OK(cudaEventSynchronize(done));
+  OK(cudaEventElapsedTime(&milliseconds, filled, done));
+  EQUAL(milliseconds >= 0, 1);
+  for (int i = 0; i < N; i++) EQUAL(pageable[i], 6 * 0x01010101);
+  for (int i = 0; i < N; i++) EQUAL(pinned[i], 3 * 0x01010101);
+
+  OK(cudaMemsetAsync(memory, 1, BYTES, compute));
+  OK(cudaEventRecord(filled, compute));
+  OK(cudaStreamWaitEvent(NULL, filled, 0));
+  OK(ncclAllReduce(memory, pinned, N, ncclInt, ncclSum, comm, NULL));
+  EQUAL(pinned[N - 1], 3 * 0x01010101);
+  OK(ncclCommDestroy(comm));
+  OK(cudaDeviceReset());
+  GIVES(cudaErrorInvalidResourceHandle, cudaStreamQuery(compute));
+  GIVES(cudaErrorInvalidValue, cudaFree(memory));
+}
+
+static void thread_per_device(void) { on_threads(3, two_streams); }
+
+static void streams_are_asynchronous(void) {
+  struct gpu gpus[2];
+  int late = 5, got;
+  set_up(gpus, 2, cudaStreamNonBlocking);
+  OK(all_reduce(&gpus[0], N));
+  OK(cudaMemcpyAsync(gpus[0].memory, &late, sizeof late, cudaMemcpyHostToDevice, gpus[0].stream));
+  late = 6; // pageable memory has been read
+  GIVES(cudaErrorNotReady, cudaStreamQuery(gpus[0].stream));
+  OK(cudaGetLastError());
+  OK(all_reduce(&gpus[1], N));
+  OK(cudaMemcpyAsync(&got, gpus[0].memory, sizeof got, cudaMemcpyDeviceToHost, gpus[0].stream));
+  EQUAL(got, 5);
+}
+
+static void queued_mismatch(void) {
+  struct gpu gpus[2];
+  ncclResult_t state;
+  set_up(gpus, 2, cudaStreamNonBlocking);
+  OK(all_reduce(&gpus[0], N));
+  OK(all_reduce(&gpus[1], N - 1));
+  GIVES(cudaErrorLaunchFailure, cudaStreamSynchronize(gpus[0].stream));
+  SAYS("count 4999 on rank 1");
+  GIVES(cudaErrorNotReady, cudaStreamQuery(gpus[1].stream));
+  GIVES(cudaErrorLaunchFailure, cudaStreamQuery(gpus[1].stream));
+  OK(ncclCommGetAsyncError(gpus[1].comm, &state));
+  GIVES(ncclInvalidUsage, state);
+  for (int rank = 0; rank < 2; rank++) {
+    OK(ncclCommAbort(gpus[rank].comm));
+    OK(cudaStreamSynchronize(gpus[rank].stream));
+    OK(cudaFree(gpus[rank].memory));
+  }
+}
+
+static void race(void) {
+  struct gpu gpu;
+  int host[N];
+  set_up(&gpu, 1, cudaStreamNonBlocking);
+  GIVES(cudaErrorInvalidValue, cudaMemcpy(host, gpu.memory, BYTES, cudaMemcpyDeviceToHost));
+  SAYS("data race");
+  OK(cudaStreamSynchronize(gpu.stream));
+  OK(cudaMemcpy(host, gpu.memory, BYTES, cudaMemcpyDeviceToHost));
+}
+
+static void misuse(void) {
+  struct gpu gpus[2];
+  set_up(gpus, 2, cudaStreamDefault);
+  GIVES(ncclInvalidArgument, ncclAllReduce(gpus[1].memory, gpus[1].memory, 1, ncclInt, ncclSum, gpus[0].comm, gpus[0].stream));
+  SAYS("is device 1's");
+  GIVES(ncclInvalidArgument, ncclAllReduce(gpus[0].memory, gpus[0].memory, 1, ncclInt, ncclSum, gpus[0].comm, gpus[1].stream));
+  GIVES(cudaErrorInvalidDevice, cudaSetDevice(8));
+  GIVES(cudaErrorInvalidDevice, cudaPeekAtLastError());
+  GIVES(cudaErrorInvalidDevice, cudaGetLastError());
+  OK(cudaGetLastError());
+  GIVES(cudaErrorInvalidValue, cudaMemset(gpus[1].memory, 0, BYTES + 1));
+  GIVES(cudaErrorInvalidValue, cudaMemcpy(NULL, gpus[1].memory, 4, cudaMemcpyDefault));
+  GIVES(cudaErrorInvalidValue, cudaMalloc(NULL, 4));
+  GIVES(cudaErrorInvalidValue, cudaFreeHost(gpus[1].memory));
+  GIVES(cudaErrorInvalidMemcpyDirection, cudaMemcpy(gpus[0].memory, gpus[1].memory, 4, (enum cudaMemcpyKind)9));
+  GIVES(cudaErrorMemoryAllocation, cudaMalloc((void **)&gpus[0].memory, 1L << 50));
+  GIVES(cudaErrorInvalidResourceHandle, cudaEventRecord(NULL, NULL));
+  GIVES(cudaErrorInvalidResourceHandle, cudaStreamDestroy(NULL));
+  EQUAL(strcmp(cudaGetErrorName(cudaErrorNotReady), "cudaErrorNotReady"), 0);
+}
+
+static void describes_devices(void) {
+  struct { struct cudaDeviceProp p; int after; } d = {.after = 77};
+  struct cudaPointerAttributes a;
+  size_t available, total;
+  int value;
+  void *memory;
+  OK(cudaRuntimeGetVersion(&value));
+  EQUAL(value / 1000, CUDART_VERSION / 1000);
+  OK(cudaGetDeviceCount(&value));
+  EQUAL(value, 8);
+  OK(cudaSetDevice(5));
+  OK(cudaMalloc(&memory, 100));
+  OK(cudaMemGetInfo(&available, &total));
+  EQUAL(total - available, 100);
+  OK(cudaPointerGetAttributes(&a, memory));
+  EQUAL(a.type == cudaMemoryTypeDevice && a.device == 5 && a.devicePointer == memory, 1);
+  OK(cudaGetDeviceProperties(&d.p, 5));
+  EQUAL(d.p.major == 9 && d.p.warpSize == 32 && d.p.maxThreadsPerBlock == 1024 && d.p.multiProcessorCount == 132, 1);
+  EQUAL(d.p.pciBusID == 5 && d.p.unifiedAddressing == 1 && d.p.totalGlobalMem == total && d.after == 77, 1);
+}
+
+#ifndef GOCCL_CUDA_RUNTIME_H
+static void kernel(void) {
+  extern void __cudaRegisterFunction(void *, const void *, const char *, const char *);
+  dim3 one = {1, 1, 1};
+  __cudaRegisterFunction(NULL, kernel, "scale", "scale"); // as nvcc's code does
+  GIVES(cudaErrorNotSupported, cudaLaunchKernel(kernel, one, one, NULL, 0, NULL));
+  SAYS("\"scale\" was not launched");
+  GIVES(cudaErrorNotSupported, cudaDeviceSynchronize()); // a <<<...>>> drops the result
+  GIVES(cudaErrorNotSupported, cudaGetLastError());
+  OK(cudaDeviceSynchronize());
+  GIVES(cudaErrorNotSupported, cudaStreamBeginCapture(NULL, cudaStreamCaptureModeGlobal));
+}
+#endif
+
+int main(int argc, char **argv) {
+  return run_case(argc, argv, (struct named_case[]){
+    CASE(one_thread), CASE(thread_per_device), CASE(streams_are_asynchronous), CASE(queued_mismatch), CASE(race), CASE(misuse),
+    CASE(describes_devices),
+#ifndef GOCCL_CUDA_RUNTIME_H
+    CASE(kernel),
+#endif
+    {0}});
+}

@@ -1,0 +1,45 @@
+//go:build cgo && linux
+
+package dropin
+
+import (
+	"regexp"
+	"strings"
+)
+
+// inC gives the C names of what the simulator's errors name in Go.
+var inC = strings.NewReplacer(
+	"coll: sim.New: invalid argument: ", "",
+	"coll: ", "",
+	"sim.Options.RelaxDeviceOrder", "GOCCL_RELAX_DEVICE_ORDER=1",
+	"Options.Algorithm", "NCCL_ALGO",
+	"Options.Rings", "GOCCL_RINGS",
+	"Options.System", "GOCCL_SYSTEM",
+	"group: Do(ctx, Send(...), Recv(...))", "group, between ncclGroupStart and ncclGroupEnd",
+	"in one Group", "in one group",
+	"Shrink with ShrinkAbort", "call ncclCommShrink with NCCL_SHRINK_ABORT",
+	"ShrinkAbort", "NCCL_SHRINK_ABORT",
+	"NewGrowID", "ncclCommGetUniqueId",
+	"NewID", "ncclGetUniqueId",
+	"AllocForWindow", "ncclMemAlloc",
+	"WindowSymmetric", "NCCL_WIN_COLL_SYMMETRIC",
+	"Wait for an Event recorded on the first, or Sync the first", "wait for an event recorded on the first, or synchronize the first",
+	"another stream of that name", "another stream",
+	"a goroutine of its own", "a thread of its own, or all must be in one group",
+	"a slice made outside the rank's function", "a buffer that the threads share",
+	"Go memory", "host memory",
+)
+
+// ownSite is a place in the library's own code, which would tell a C programmer nothing.
+const ownSite = `(?:\w+\.go:\d+|an unknown place)`
+
+var (
+	streamAtOwnSite = regexp.MustCompile(`the stream made at ` + ownSite)
+	atOwnSite       = regexp.MustCompile(`,? (?:allocated |made )?at ` + ownSite + `|, ` + ownSite + `| \(` + ownSite + `\)`)
+)
+
+// describe words an error for a C programmer.
+func (l *Library) describe(err error) string {
+	text := streamAtOwnSite.ReplaceAllString(inC.Replace(err.Error()), "a stream")
+	return l.sites.withLines(atOwnSite.ReplaceAllString(text, ""))
+}
