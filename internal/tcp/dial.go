@@ -45,13 +45,14 @@ func dial(ctx context.Context, to netip.AddrPort, cfg *Config, listening netip.A
 
 func dialOnce(ctx context.Context, to netip.AddrPort, cfg *Config, listening netip.AddrPort) (*Conn, error) {
 	dialer := net.Dialer{Timeout: cfg.Handshake, KeepAlive: -1}
-	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+	dialled, err := dialer.DialContext(ctx, "tcp", to.String()) // DialTCP would bind first, which is slow and takes a whole port
 	if err != nil {
 		if op := new(net.OpError); errors.As(err, &op) {
 			err = op.Err // the caller names the address
 		}
 		return nil, cmp.Or(ctx.Err(), err)
 	}
+	socket := dialled.(*net.TCPConn)
 	_ = socket.SetDeadline(time.Now().Add(cfg.Handshake))
 	stop := context.AfterFunc(ctx, func() { _ = socket.Close() })
 	h := newHandshake(socket, cfg.Job)

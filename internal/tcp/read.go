@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"time"
 )
@@ -36,6 +37,10 @@ func (c *Conn) readLoop(ended func()) {
 	var goodbye *GoodbyeError
 	switch {
 	case errors.As(err, &goodbye):
+		// The peer reads no more. A reset frees both ports at once, where a close would hold one for a minute.
+		if socket, ok := c.socket.(*net.TCPConn); ok {
+			_ = socket.SetLinger(0)
+		}
 	case errors.Is(err, ErrProtocol):
 		c.leave("refused: "+err.Error(), err)
 		_, _ = io.Copy(io.Discard, in) // closing with input unread could lose the goodbye
