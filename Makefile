@@ -1,10 +1,10 @@
 # build and test need only Go. race, standin and gpu-host need a C compiler; tools, lint and
-# reallibs need micromamba; generate needs Python.
+# reallibs need micromamba; generate needs Python; browser needs Chromium.
 
 export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
-.PHONY: build gpu-host test race huge purego cross standin gpu-libs reallibs libnccl libnccl-test tools lint generate check-generated long-test bench
+.PHONY: build gpu-host test race huge purego arm64 cross standin gpu-libs reallibs libnccl libnccl-test tools lint generate check-generated long-test bench
 
 build:
 	go build -o bin/goccl ./cmd/goccl
@@ -19,6 +19,7 @@ test:
 # Left out: slow packages that start no goroutine, and whose code the others run anyway.
 race:
 	go test -race $$(go list ./... | grep -Ev '/(algo|internal/(kernel|oracle|exact))$$')
+	go test -race -run 'RaceDetector|Allocates' ./internal/kernel
 
 # The planted fault of a 32-bit count. It reserves 12 GiB of addresses, and touches a few pages.
 huge:
@@ -27,6 +28,10 @@ huge:
 # The portable kernels and call sites, without assembly.
 purego:
 	go test -tags purego ./internal/kernel ./internal/callsite ./coll ./backend/sim
+
+# The NEON kernels, under Debian's qemu-user. The digests would double the time.
+arm64:
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go test -exec $(CURDIR)/scripts/qemu-arm64.sh -skip Digests ./internal/kernel
 
 cross:
 	CGO_ENABLED=0 go test ./coll ./examples/...
@@ -55,6 +60,11 @@ libnccl:
 libnccl-test: gpu-libs
 	go test -count=1 -tags reallibs ./cmd/libnccl
 
+# The drawing in headless Chromium. GOCCL_SCREENSHOTS=DIR keeps a picture of each page.
+browser:
+	scripts/install-chromium.sh
+	go test -C internal/draw/browser -count=1 .
+
 tools:
 	scripts/install-tools.sh
 
@@ -62,6 +72,7 @@ lint: tools
 	go mod tidy -diff
 	$(TOOLS)/golangci-lint run --build-tags standin,reallibs,goccl_gpu ./...
 	cd internal/kernel/_asm && $(TOOLS)/golangci-lint run ./...
+	cd internal/draw/browser && $(TOOLS)/golangci-lint run ./...
 	$(TOOLS)/mypy --strict --cache-dir=$(GOCCL_CACHE)/mypy-cache testvectors/gen cmd/libnccl/testdata/client.py
 
 generate:

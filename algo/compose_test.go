@@ -34,14 +34,19 @@ func throughRankZero(placement algo.Placement, perBlock int) algo.Algorithm {
 					}
 				}
 			}
-			for c := range spec.Chunks {
-				for r := range q.Ranks {
-					if q.Collective != algo.ReduceScatter || r == c/perBlock {
-						p.Copy(algo.Scratch(c).On(0), algo.Out(c).On(r))
-					}
-				}
-			}
+			deliver(p, spec)
 		})
+	}
+}
+
+// deliver copies rank 0's scratch to the ranks that need it.
+func deliver(p *algo.Program, spec algo.Spec) {
+	for c := range spec.Chunks {
+		for r := range spec.Ranks {
+			if spec.Collective != algo.ReduceScatter || r == c*spec.Ranks/spec.Chunks {
+				p.Copy(algo.Scratch(c).On(0), algo.Out(c).On(r))
+			}
+		}
 	}
 }
 

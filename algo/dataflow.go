@@ -72,14 +72,6 @@ func (m *move) follow(earlier *move) {
 	}
 }
 
-// cellKey is a chunk of memory. If a schedule may run in place, its input and output
-// share cells, so that it is ordered for both kinds of call.
-type cellKey struct{ rank, number int32 }
-
-func cellOf(shape *schedule.Shape, s span, i int) cellKey {
-	return cellKey{s.rank, int32(shape.Origin(int(s.rank), s.area, shape.Placement != OutOfPlace) + s.index.At(0, i))}
-}
-
 // cell has the last move to write it, and those that have read it since.
 type cell struct {
 	writer  *move
@@ -90,25 +82,15 @@ type cell struct {
 // dataflow orders the moves of a Program by the chunks that they share.
 type dataflow struct {
 	shape *schedule.Shape
-	cells map[cellKey]*cell
+	cells cellTable[cell]
 	moves []*move
-}
-
-func (f *dataflow) cell(s span, i int) *cell {
-	key := cellOf(f.shape, s, i)
-	c := f.cells[key]
-	if c == nil {
-		c = new(cell)
-		f.cells[key] = c
-	}
-	return c
 }
 
 func (f *dataflow) add(m *move) error {
 	if err := f.checkOverlap(m); err != nil {
 		return err
 	}
-	producer := f.cell(m.src, 0).writer
+	producer := f.cells.at(m.src, 0).writer
 	if m.remote() && producer != nil && producer.remote() && producer.relay == nil && producer.dst.sameAs(m.src) {
 		producer.relay, m.relayed = m, true
 	}
@@ -126,7 +108,7 @@ func (f *dataflow) add(m *move) error {
 	f.write(m)
 	if !m.remote() && !m.reduce {
 		for i := range int(m.src.count) {
-			f.cell(m.src, i).pending = m
+			f.cells.at(m.src, i).pending = m
 		}
 	}
 	f.moves = append(f.moves, m)
@@ -136,12 +118,12 @@ func (f *dataflow) add(m *move) error {
 // absorb lets a Reduce read the source of the Copy that made its destination, if nothing
 // has read that Copy, or written either of its ends, since.
 func (f *dataflow) absorb(m *move) {
-	copied := f.cell(m.dst, 0).writer
+	copied := f.cells.at(m.dst, 0).writer
 	if copied == nil || copied.readers > 0 || !copied.dst.sameAs(m.dst) {
 		return
 	}
 	for i := range int(m.dst.count) {
-		if f.cell(m.dst, i).writer != copied || f.cell(copied.src, i).pending != copied {
+		if f.cells.at(m.dst, i).writer != copied || f.cells.at(copied.src, i).pending != copied {
 			return
 		}
 	}
@@ -150,7 +132,7 @@ func (f *dataflow) absorb(m *move) {
 
 func (f *dataflow) read(m *move, s span) error {
 	for i := range int(s.count) {
-		c := f.cell(s, i)
+		c := f.cells.at(s, i)
 		if c.writer != nil {
 			c.writer.readers++
 		} else if !f.isInput(s, i) {
@@ -164,7 +146,7 @@ func (f *dataflow) read(m *move, s span) error {
 
 func (f *dataflow) write(m *move) {
 	for i := range int(m.dst.count) {
-		c := f.cell(m.dst, i)
+		c := f.cells.at(m.dst, i)
 		for _, reader := range c.readers {
 			m.follow(reader)
 		}
@@ -184,8 +166,8 @@ func (f *dataflow) isInput(s span, i int) bool {
 
 // within reports whether a chunk's cell is one of an area.
 func (f *dataflow) within(s span, i int, area schedule.Area) bool {
-	at := cellOf(f.shape, s, i).number - cellOf(f.shape, span{rank: s.rank, area: area}, 0).number
-	return f.shape.Has(int(s.rank), area) && at >= 0 && int(at) < f.shape.Size(area)
+	at := cellNumber(f.shape, s, i) - cellNumber(f.shape, span{rank: s.rank, area: area}, 0)
+	return f.shape.Has(int(s.rank), area) && at >= 0 && at < f.shape.Size(area)
 }
 
 // checkOverlap refuses a move that writes a chunk which it also reads for another, or adds to itself.
@@ -193,12 +175,12 @@ func (f *dataflow) checkOverlap(m *move) error {
 	if m.remote() {
 		return nil
 	}
-	sources := make(map[cellKey]int, m.src.count)
+	sources := make(map[int]int, m.src.count)
 	for i := range int(m.src.count) {
-		sources[cellOf(f.shape, m.src, i)] = i
+		sources[cellNumber(f.shape, m.src, i)] = i
 	}
 	for i := range int(m.dst.count) {
-		if j, shared := sources[cellOf(f.shape, m.dst, i)]; shared && (j != i || m.reduce) {
+		if j, shared := sources[cellNumber(f.shape, m.dst, i)]; shared && (j != i || m.reduce) {
 			if m.src.area != m.dst.area {
 				return fmt.Errorf("its source and destination overlap in place, at %s", m.dst.chunk(i))
 			}

@@ -32,8 +32,10 @@ func lower(shape *schedule.Shape, moves []*move) [][]schedule.Lane {
 }
 
 func (l *lowering) startReady() {
-	for i := 0; i < len(l.ready); i++ {
-		switch m := l.ready[i]; {
+	for len(l.ready) > 0 {
+		m := l.ready[0]
+		l.ready = l.ready[1:]
+		switch {
 		case m.started:
 		case m.elided:
 			l.complete(m)
@@ -51,7 +53,6 @@ func (l *lowering) startReady() {
 			l.launch(m)
 		}
 	}
-	l.ready = l.ready[:0]
 }
 
 func (l *lowering) launch(m *move) {

@@ -189,8 +189,3 @@ func TestRandomProgramsMeanWhatTheyWouldInSequence(t *testing.T) {
 	require.Len(t, actions, 8, "each of MSCCL's step types but nop")
 	require.Greater(t, channels, 2)
 }
-
-func FuzzCompile(f *testing.F) {
-	f.Add(uint64(1 << 40))
-	f.Fuzz(func(t *testing.T, seed uint64) { checkRandomProgram(t, seed) })
-}

@@ -46,7 +46,7 @@ func Compile(spec Spec, program func(*Program)) (*Schedule, error) {
 	case spec.Collective == Barrier:
 		return nil, fmt.Errorf("algo: %s: a Barrier has no chunks to copy; write it with Build", spec.Name)
 	}
-	p := &Program{flow: dataflow{shape: &shape, cells: make(map[cellKey]*cell)}}
+	p := &Program{flow: dataflow{shape: &shape, cells: newCellTable[cell](&shape)}}
 	program(p)
 	if p.err != nil {
 		return nil, fmt.Errorf("algo: %s: %w", spec.Name, p.err)

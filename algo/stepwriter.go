@@ -38,11 +38,11 @@ type stepWriter struct {
 	shape *schedule.Shape
 	lanes [][]*laneWriter
 	local []*laneWriter
-	cells map[cellKey]*accesses
+	cells cellTable[accesses]
 }
 
 func newStepWriter(shape *schedule.Shape) *stepWriter {
-	return &stepWriter{shape, make([][]*laneWriter, shape.Ranks), make([]*laneWriter, shape.Ranks), make(map[cellKey]*accesses)}
+	return &stepWriter{shape, make([][]*laneWriter, shape.Ranks), make([]*laneWriter, shape.Ranks), newCellTable[accesses](shape)}
 }
 
 func (w *stepWriter) newLane(rank, channel int32) *laneWriter {
@@ -78,7 +78,7 @@ func (w *stepWriter) write(l *laneWriter, s step) {
 	if s.action.Has(schedule.Read) {
 		run.SrcArea, run.Src, run.Count = s.src.area, s.src.index, s.src.count
 		for i := range int(s.src.count) {
-			a := w.accesses(s.src, i)
+			a := w.cells.at(s.src, i)
 			l.await(&run, a.writer)
 			a.readers = append(slices.DeleteFunc(a.readers, func(r stepRef) bool { return r.lane == l }), self)
 		}
@@ -86,7 +86,7 @@ func (w *stepWriter) write(l *laneWriter, s step) {
 	if s.action.Has(schedule.Write) {
 		run.DstArea, run.Dst, run.Count = s.dst.area, s.dst.index, s.dst.count
 		for i := range int(s.dst.count) {
-			a := w.accesses(s.dst, i)
+			a := w.cells.at(s.dst, i)
 			if len(a.readers) == 0 { // or else they have waited for it
 				l.await(&run, a.writer)
 			}
@@ -97,16 +97,6 @@ func (w *stepWriter) write(l *laneWriter, s step) {
 		}
 	}
 	l.Runs = append(l.Runs, run)
-}
-
-func (w *stepWriter) accesses(s span, i int) *accesses {
-	key := cellOf(w.shape, s, i)
-	a := w.cells[key]
-	if a == nil {
-		a = new(accesses)
-		w.cells[key] = a
-	}
-	return a
 }
 
 // await makes the lane's next run wait for a step, unless it is sure to be done.

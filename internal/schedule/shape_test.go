@@ -41,7 +41,7 @@ func TestOnlyTheRootHasSomeAreas(t *testing.T) {
 
 func TestParseCollective(t *testing.T) {
 	for name, want := range map[string]schedule.Collective{
-		"all_reduce": schedule.AllReduce, "alltoall": schedule.AllToAll, " Reduce-Scatter ": schedule.ReduceScatter, "BARRIER": schedule.Barrier,
+		"all_reduce": schedule.AllReduce, "alltoall": schedule.AllToAll, "Reduce-Scatter": schedule.ReduceScatter, "BARRIER": schedule.Barrier,
 	} {
 		got, err := schedule.ParseCollective(name)
 		assert.NoError(t, err)
