@@ -32,7 +32,7 @@ func shuffledRing(p algo.Params) (*algo.Schedule, error) {
 // twoLaneRing sends and receives in place on separate lanes. Only the way round the whole ring
 // puts the send of a partial sum before the receive that overwrites it.
 func twoLaneRing(p algo.Params) (*algo.Schedule, error) {
-	n := p.Ranks
+	n := max(p.Ranks, 2)
 	return algo.Build(algo.Spec{Name: "two lanes", Collective: algo.AllReduce, Ranks: n, Chunks: n, Placement: algo.InPlace}, func(r *algo.Rank) {
 		in, out := r.Lane(r.ID-1, 0), r.Lane(0, r.ID+1)
 		in.Times(n-1).RecvReduceCopy(algo.In(r.ID-1).Step(-1), algo.In(r.ID-1).Step(-1))
@@ -42,10 +42,26 @@ func twoLaneRing(p algo.Params) (*algo.Schedule, error) {
 	})
 }
 
+// lanePerPeer is an all-pairs AllReduce as MSCCLang lays it out.
+func lanePerPeer(p algo.Params) (*algo.Schedule, error) {
+	n := p.Ranks
+	return algo.Build(algo.Spec{Name: "lane per peer", Collective: algo.AllReduce, Ranks: n, Chunks: n, Scratch: n, Placement: algo.InPlace}, func(r *algo.Rank) {
+		sum, own := r.Lane(0, 0), algo.In(r.ID)
+		for peer := r.ID + 1; peer < r.ID+n; peer++ {
+			l := r.Lane(peer, peer)
+			l.Send(algo.In(peer))
+			l.Recv(algo.Scratch(peer))
+			sum.After(l, 1, 0).Reduce(algo.Scratch(peer), own)
+			l.After(sum, n-2, 0).Send(own)
+			l.Recv(algo.In(peer))
+		}
+	})
+}
+
 func BenchmarkCheck(b *testing.B) {
 	run := func(name string, build algo.Algorithm, c algo.Collective, ranks int, opts verify.Options) {
 		b.Run(fmt.Sprintf("%s/%d", name, ranks), func(b *testing.B) {
-			s, err := build(algo.Params{Collective: c, Ranks: ranks, RanksPerNode: 8, Pieces: 4})
+			s, err := build(algo.Params{Collective: c, Ranks: ranks, RanksPerNode: 8})
 			require.NoError(b, err)
 			b.ReportAllocs()
 			for b.Loop() {
@@ -53,11 +69,14 @@ func BenchmarkCheck(b *testing.B) {
 			}
 		})
 	}
-	for name, build := range map[string]algo.Algorithm{"ring": algo.Ring, "shuffled-ring": shuffledRing, "two-lane-ring": twoLaneRing} {
-		run(name, build, algo.AllReduce, 128, verify.Options{})
-		run(name, build, algo.AllReduce, 1024, verify.Options{})
-		run(name+"/results", build, algo.AllReduce, 4096, verify.Options{ResultsOnly: true})
+	for _, e := range []algo.Entry{{Name: "ring", Build: algo.Ring}, {Name: "shuffled-ring", Build: shuffledRing}, {Name: "two-lane-ring", Build: twoLaneRing}} {
+		run(e.Name, e.Build, algo.AllReduce, 128, verify.Options{})
+		run(e.Name, e.Build, algo.AllReduce, 1024, verify.Options{})
+		run(e.Name+"/results", e.Build, algo.AllReduce, 4096, verify.Options{ResultsOnly: true})
 	}
+	run("lane-per-peer", lanePerPeer, algo.AllReduce, 512, verify.Options{})
+	run("tree", algo.Tree, algo.AllReduce, 16384, verify.Options{})
+	run("dissemination", algo.Dissemination, algo.Barrier, 16384, verify.Options{})
 	for _, e := range algo.Catalog() {
 		run("catalog/"+e.Name, e.Build, e.Collectives[0], 1024, verify.Options{})
 	}

@@ -18,6 +18,9 @@ type inquiry struct {
 	times []uint8 // how often each move's value is in the final one, up to 2
 }
 
+// maxTracedMoves bounds the length of the history times the outputs traced after the first.
+const maxTracedMoves = 1 << 25
+
 // explain finds the steps at fault for some wrong outputs.
 func (c *checker) explain(m *memory, wrong []output) {
 	if !c.replay(m) {
@@ -27,7 +30,7 @@ func (c *checker) explain(m *memory, wrong []output) {
 		}
 		return
 	}
-	affordable := 1 + maxReplayMoves/len(m.history.moves)
+	affordable := 1 + maxTracedMoves/len(m.history.moves)
 	for _, o := range wrong[:min(len(wrong), affordable)] {
 		q := inquiry{checker: c, history: m.history, output: o, goal: goalOf(c.shape, o.rank, o.chunk), final: ref(m.output(o).tree)}
 		q.pursue()
@@ -66,10 +69,10 @@ func (q *inquiry) pursue() {
 	}
 }
 
-// blame records a finding at a move, with the way that another came, unless its step has one.
+// blame records a finding at a move, unless its step has one.
 func (q *inquiry) blame(kind Kind, at ref, related []Site, format string, args ...any) {
 	if step := q.moves[at].step; q.admit(kind, step) {
-		q.add(kind, q.site(step, ""), format, args...).Related = related
+		q.add(kind, q.site(step, ""), format, args...).Related = slices.Compact(related)
 	}
 }
 
@@ -94,16 +97,15 @@ func (q *inquiry) misplaced(foreign ref) {
 	holds := q.holders(func(leaf ref) bool { return leaf == foreign })
 	path := q.pathTo(q.final, holds)
 	belongs := q.holders(func(leaf ref) bool { return q.goal.has(q.source(leaf)) })
-	at := slices.IndexFunc(path, func(r ref) bool { return !belongs.has(r) }) - 1
-	verb := "reduces %v, or a sum with it, with terms of %v"
-	switch {
-	case at == -2:
-		at = len(path) - 1
-	case at == -1:
-		at, verb = q.firstMisfiled(path), "stores %v, or a sum with it, in the place of %v"
+	at, verb := 0, "adds a value that holds %v to one that is to become %v"
+	for at+1 < len(path) && belongs.has(path[at+1]) {
+		at++
 	}
-	if len(path) > 0 && !slices.ContainsFunc(path, q.reduces) {
-		verb = "stores %v in the place of %v"
+	if !belongs.has(q.final) {
+		at = q.firstMisfiled(path)
+		if verb = "stores %v in the place of %v"; slices.ContainsFunc(path[at:], q.reduces) {
+			verb = "stores a sum that holds %v in the place of %v"
+		}
 	}
 	const shown = 3
 	var way []Site
@@ -117,9 +119,8 @@ func (q *inquiry) misplaced(foreign ref) {
 
 // firstMisfiled returns the place in path of the earliest of the last writes to outputs with the same goal.
 func (q *inquiry) firstMisfiled(path []ref) int {
-	const searched = schedule.MaxRanks
 	at := 0
-	for i, r := range path[:min(len(path), searched)] {
+	for i, r := range path {
 		if dst, ok := q.destination(r); ok && dst.area != schedule.Scratch {
 			if q.shape.Size(dst.area) != q.shape.Size(schedule.Out) || goalOf(q.shape, q.rankOf(r), dst.chunk) != q.goal {
 				break

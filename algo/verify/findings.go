@@ -82,5 +82,6 @@ func (c *checker) conclude() *Report {
 }
 
 func (c *checker) failed() bool {
-	return slices.ContainsFunc(c.report.Findings, func(f Finding) bool { return !f.Warning && f.Kind != TooBig })
+	return c.report.WrongChunks > 0 ||
+		slices.ContainsFunc(c.report.Findings, func(f Finding) bool { return !f.Warning && f.Kind != TooBig })
 }

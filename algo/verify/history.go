@@ -22,7 +22,8 @@ type history struct {
 	inputChunks int
 }
 
-const maxReplayMoves = 40 << 20
+// bytesPerMove covers a move, and what an inquiry notes about it.
+const bytesPerMove = 24
 
 func (h *history) leaf(s source) ref { return ref(-1 - (s.rank*h.inputChunks + s.chunk)) }
 
@@ -31,10 +32,10 @@ func (h *history) source(leaf ref) source {
 	return source{n / h.inputChunks, n % h.inputChunks}
 }
 
-func (m *memory) record(e *machine.Event, i int, own, other value) ref {
+func (m *memory) record(e *machine.Event, i, dst int, own, other value) ref {
 	mv := move{step: e.Step, chunk: int32(i), own: ref(own.tree), other: ref(other.tree)}
 	if e.Action.Has(schedule.Write) {
-		mv.replaced = ref(m.peek(e.Rank, m.origins[e.Rank][e.DstArea]+e.Dst.At(e.Repeat, i)).tree)
+		mv.replaced = ref(m.peek(e.Rank, m.origins[e.Rank][e.DstArea]+dst).tree)
 	}
 	m.history.moves = append(m.history.moves, mv)
 	return ref(len(m.history.moves) - 1)
@@ -42,7 +43,7 @@ func (m *memory) record(e *machine.Event, i int, own, other value) ref {
 
 // replay runs the schedule again in m, now with a history, unless that would be too long.
 func (c *checker) replay(m *memory) bool {
-	if c.size.moves > maxReplayMoves {
+	if c.bytes+c.size.moves*bytesPerMove > maxBytes {
 		return false
 	}
 	clear(m.cells)

@@ -6,7 +6,7 @@ import (
 	"github.com/goccl/goccl/internal/schedule"
 )
 
-// The limits keep a check within some tens of seconds and about 2 GiB.
+// The limits keep a check within about a minute and 2 GiB.
 const (
 	maxMoves = 1 << 27 // chunks handled by steps, and dependencies
 	maxCells = 1 << 28 // of all ranks
@@ -54,17 +54,17 @@ func (c *checker) withinLimits(s *schedule.Schedule) bool {
 	}
 	inPlace := c.shape.Placement == schedule.InPlace
 	stored := max(c.storedCells(inPlace), c.storedCells(c.shape.Placement != schedule.OutOfPlace))
-	bytes := ranks*int64(stored)*bytesPerValue + z.lanes*bytesPerLane + machine.LinkBytes(s)
-	if bytes > maxBytes || ranks*int64(c.shape.Cells(inPlace)) > maxCells {
+	c.bytes = ranks*int64(stored)*bytesPerValue + z.lanes*bytesPerLane + machine.LinkBytes(s)
+	if c.bytes > maxBytes || ranks*int64(c.shape.Cells(inPlace)) > maxCells {
 		c.add(TooBig, nowhere, "the buffers and links of its ranks are beyond the %d MiB that a check may use for them; check it on fewer ranks or chunks", maxBytes>>20)
 		return false
 	}
 	if !c.needsOrder() {
 		return true
 	}
-	bytes += before.Bytes(z.steps, z.dependencies) + int64(c.shape.Cells(inPlace))*bytesPerCellHistory
-	if bytes > maxBytes {
-		c.add(TooBig, nowhere, "ordering its %d steps would take %d MiB, and the limit is %d; check it on fewer ranks, or its results only", z.steps, bytes>>20, maxBytes>>20)
+	c.bytes += before.Bytes(z.steps, z.dependencies) + z.steps*bytesPerRelay + int64(c.shape.Cells(inPlace))*bytesPerCellHistory
+	if c.bytes > maxBytes {
+		c.add(TooBig, nowhere, "ordering its %d steps would take %d MiB, and the limit is %d; check it on fewer ranks, or its results only", z.steps, c.bytes>>20, maxBytes>>20)
 		return false
 	}
 	return true

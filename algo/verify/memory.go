@@ -27,23 +27,24 @@ type memory struct {
 	layout
 	inputChunks int
 	skipped     int // the leading cells of each rank, an input that no step writes, are not stored
-	stored      int // cells for each rank
+	stride      int // from one rank's cells to the next's
 	cells       []value
 
-	payloads []payload // by slot
-	inFlight int64     // chunks in payloads of several
+	capacity int       // of the links at the start of a run, which decides the order of its steps
+	singles  []value   // the messages of one chunk, by slot
+	spans    [][]value // those of several
+	inFlight int64     // chunks in spans
+
+	// sameInPlace has the layout of in-place calls for as long as this out-of-place run shows what
+	// they compute too: until a step reads an input that they would have overwritten.
+	sameInPlace *layout
 
 	faults  accessFaults
 	history *history // in a replay
 }
 
-// payload is a message: one chunk, or several.
-type payload struct {
-	one  value
-	many []value
-}
-
-const bytesPerMessage = 2 * 52 // a payload and the machine's part, in slices that grow
+// bytesPerMessage covers a slot here and in the machine, in slices that grow.
+const bytesPerMessage = 64
 
 func (c *checker) storedCells(inPlace bool) int {
 	if inPlace || c.size.writesInput {
@@ -54,16 +55,21 @@ func (c *checker) storedCells(inPlace bool) int {
 
 func (c *checker) newMemory(inPlace bool) *memory {
 	stored := c.storedCells(inPlace)
+	stride := stored
+	if stored%64 == 0 && stored > 0 {
+		stride += 4 // a cache line, or all ranks' cells of a number would compete for one set
+	}
 	return &memory{
 		layout: newLayout(c.shape, inPlace), inputChunks: c.shape.Size(schedule.In),
-		skipped: c.shape.Cells(inPlace) - stored, stored: stored, cells: make([]value, stored*c.shape.Ranks),
+		skipped: c.shape.Cells(inPlace) - stored, stride: stride, cells: make([]value, stride*c.shape.Ranks),
+		capacity: 2 * machine.Turn,
 	}
 }
 
 // peek returns what a cell holds, which is the zero value if nothing.
 func (m *memory) peek(rank, cell int) value {
 	if cell >= m.skipped {
-		if v := m.cells[rank*m.stored+cell-m.skipped]; v.terms != 0 {
+		if v := m.cells[rank*m.stride+cell-m.skipped]; v.terms != 0 {
 			return v
 		}
 	}
@@ -79,6 +85,9 @@ func (m *memory) peek(rank, cell int) value {
 }
 
 func (m *memory) load(e *machine.Event, area schedule.Area, chunk int) value {
+	if area == schedule.In && m.sameInPlace != nil {
+		m.compareInPlace(e, chunk)
+	}
 	v := m.peek(e.Rank, m.origins[e.Rank][area]+chunk)
 	if v.terms == 0 {
 		m.faults.unwritten.note(e.Step, area, chunk)
@@ -87,79 +96,93 @@ func (m *memory) load(e *machine.Event, area schedule.Area, chunk int) value {
 	return v
 }
 
+func (m *memory) compareInPlace(e *machine.Event, in int) {
+	shared := &m.sameInPlace.origins[e.Rank]
+	out, own := in+shared[schedule.In]-shared[schedule.Out], &m.origins[e.Rank]
+	if out < 0 || out >= own[schedule.Scratch]-own[schedule.Out] {
+		return
+	}
+	mayOverlap := e.Count > 1 && e.Action.Has(schedule.Write)
+	if mayOverlap || m.cells[e.Rank*m.stride+own[schedule.Out]+out-m.skipped].terms != 0 {
+		m.sameInPlace = nil
+	}
+}
+
 func (m *memory) store(e *machine.Event, chunk int, v value) {
 	cell := m.origins[e.Rank][e.DstArea] + chunk
 	if e.DstArea == schedule.In && !m.inPlace && !v.same(source{e.Rank, chunk}.value()) {
 		m.faults.modified.note(e.Step, schedule.In, chunk)
 	}
-	m.cells[e.Rank*m.stored+cell-m.skipped] = v
+	m.cells[e.Rank*m.stride+cell-m.skipped] = v
 }
 
 // take carries out a step, and reports whether the messages in flight are within the limit.
 func (m *memory) take(e *machine.Event) bool {
-	var p payload
-	if e.Sender != machine.None {
-		slot := &m.payloads[e.InSlot]
-		if p = *slot; p.many != nil {
-			slot.many, m.inFlight = nil, m.inFlight-int64(len(p.many))
+	// After a message of another size the run goes on, only to find the other faults of messages.
+	receives, sends := e.Sender != machine.None && e.SentCount == e.Count, e.Action.Has(schedule.Send)
+	if e.Count > 1 {
+		m.takeSpan(e, receives, sends)
+	} else if e.Count == 1 {
+		var v value
+		if receives {
+			v = m.singles[e.InSlot]
 		}
-		if e.SentCount != e.Count {
-			p = payload{} // the run goes on only to find the other faults of its messages
+		if v = m.move(e, 0, int(e.SrcChunk), int(e.DstChunk), v); sends {
+			put(&m.singles, e.OutSlot, v)
 		}
 	}
-	sends := e.Action.Has(schedule.Send)
-	if e.Count == 1 {
-		p.one = m.move(e, 0, p.one)
-	} else if e.Count > 1 {
-		p.many = m.moveSpan(e, p.many, sends)
-	}
-	if !sends {
-		return true
-	}
-	for int(e.OutSlot) >= len(m.payloads) {
-		m.payloads = append(m.payloads, payload{})
-	}
-	m.payloads[e.OutSlot] = p
-	m.inFlight += int64(len(p.many))
-	return m.inFlight*bytesPerValue+int64(len(m.payloads))*bytesPerMessage <= maxInFlight
+	return m.inFlight*bytesPerValue+int64(e.OutSlot)*bytesPerMessage <= maxInFlight
 }
 
-func (m *memory) moveSpan(e *machine.Event, message []value, sends bool) []value {
+func put[T any](slots *[]T, slot int32, v T) {
+	if n := len(*slots); int(slot) >= n {
+		*slots = append(*slots, make([]T, max(int(slot)+1-n, n/2))...)
+	}
+	(*slots)[slot] = v
+}
+
+func (m *memory) takeSpan(e *machine.Event, receives, sends bool) {
+	var message []value
+	if receives {
+		message, m.spans[e.InSlot] = m.spans[e.InSlot], nil
+		m.inFlight -= int64(e.Count)
+	}
 	if e.Action.Has(schedule.Read) && e.Action.Has(schedule.Write) {
 		m.checkOverlap(e)
 	}
 	if message == nil && sends {
 		message = make([]value, e.Count)
 	}
+	src, dst := e.SrcChunk, e.DstChunk
 	for i := range int(e.Count) {
 		if message == nil {
-			m.move(e, i, value{})
+			m.move(e, i, int(src), int(dst), value{})
 		} else {
-			message[i] = m.move(e, i, message[i])
+			message[i] = m.move(e, i, int(src), int(dst), message[i])
 		}
+		src, dst = machine.Move(&e.Src, src, e.Src.Gap), machine.Move(&e.Dst, dst, e.Dst.Gap)
 	}
-	return message
+	if sends {
+		put(&m.spans, e.OutSlot, message)
+		m.inFlight += int64(e.Count)
+	}
 }
 
 // move handles one chunk of a step, given what it received, and returns the step's value.
-func (m *memory) move(e *machine.Event, i int, other value) value {
+func (m *memory) move(e *machine.Event, i, src, dst int, other value) value {
 	var own value
-	dst := 0
-	if e.Action.Has(schedule.Write) {
-		dst = e.Dst.At(e.Repeat, i)
-	}
 	if e.Action.Has(schedule.Accumulate) {
 		other = m.load(e, e.DstArea, dst)
 	}
 	v := other
 	if e.Action.Has(schedule.Read) {
-		own = m.load(e, e.SrcArea, e.Src.At(e.Repeat, i))
+		own = m.load(e, e.SrcArea, src)
 		if v = own; other.terms != 0 {
 			v = own.plus(other)
 		}
 	}
 	if m.history != nil {
-		v.tree = uint32(m.record(e, i, own, other))
+		v.tree = uint32(m.record(e, i, dst, own, other))
 	}
 	if e.Action.Has(schedule.Write) {
 		m.store(e, dst, v)

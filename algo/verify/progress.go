@@ -11,8 +11,8 @@ import (
 const maxCycleShown = 7
 
 // checkProgress runs the schedule into data and graph, which may be nil, and reports whether
-// every message met its receive. It starts with links of capacity 1 and enlarges them only when
-// all lanes wait, and so finds the least capacity in one run.
+// every message met its receive. It enlarges the links only when all lanes wait, so from
+// capacity 1 it finds the least capacity in one run.
 func (c *checker) checkProgress(data *memory, graph *before.Graph) bool {
 	visit := func(e *machine.Event) bool {
 		if e.Sender != machine.None && e.SentCount != e.Count {
@@ -24,7 +24,7 @@ func (c *checker) checkProgress(data *memory, graph *before.Graph) bool {
 		return data.take(e)
 	}
 	var waits []machine.Wait // at the capacity asked for
-	m := machine.New(c.program)
+	m := machine.New(c.program, data.capacity)
 	for more := true; more; more = m.Grow() {
 		if !m.Run(visit) {
 			c.reportInFlight()
@@ -40,15 +40,18 @@ func (c *checker) checkProgress(data *memory, graph *before.Graph) bool {
 		}
 		return false
 	}
-	if c.report.LeastCapacity = m.Capacity; waits != nil {
+	if !c.ResultsOnly {
+		c.report.LeastCapacity = m.Capacity
+	}
+	if waits != nil {
 		c.reportCycles(m.Traffic().Cycles(waits), fmt.Sprintf("at link capacity %d (the least that passes is %d)", c.Capacity, m.Capacity))
 	}
 	return c.counts[CountMismatch] == 0
 }
 
-// rerun repeats the run of checkProgress on other data.
+// rerun runs a schedule that checkProgress accepted on other data.
 func (c *checker) rerun(data *memory) bool {
-	m := machine.New(c.program)
+	m := machine.New(c.program, data.capacity)
 	for more := true; more; more = m.Grow() {
 		if !m.Run(data.take) {
 			c.reportInFlight()

@@ -34,8 +34,11 @@ type cellHistory struct {
 type read struct{ step, earlier int32 }
 
 // checkRaces tries the cheap reasons for an order first: a dependency, then a path within the
-// rank, and only then one through other ranks.
+// rank, then the way of the data, and only then any path. Without a graph it does nothing.
 func (c *checker) checkRaces(g *before.Graph, inPlace bool) {
+	if g == nil || c.counts[TooBig] > 0 {
+		return
+	}
 	k := &conflicts{layout: newLayout(c.shape, inPlace), graph: g, cells: make([]cellHistory, c.shape.Cells(inPlace))}
 	var open []before.Pair
 	budget, ok := before.Budget(maxOrderWork), true
@@ -47,9 +50,10 @@ func (c *checker) checkRaces(g *before.Graph, inPlace bool) {
 		ok = ok && len(open) <= maxConflicts
 	}
 	if ok {
-		open, ok = g.Unordered(open, &budget)
+		open, ok = g.Unordered(k.dropRelayed(c.program, open), &budget)
 	}
 	if !ok {
+		c.counts[TooBig]++
 		c.add(TooBig, nowhere, "the search for races among its lanes is beyond the limit; check it on fewer ranks, or its results only")
 		return
 	}
@@ -63,17 +67,10 @@ func (c *checker) checkRaces(g *before.Graph, inPlace bool) {
 // find lists a rank's pairs, unless they are too many.
 func (k *conflicts) find(p *machine.Program, rank int) bool {
 	k.pairs, k.reads = k.pairs[:0], k.reads[:0]
-	cursors := make([]schedule.Cursor, len(p.Lanes(rank)))
-	if len(cursors) < 2 {
+	if len(p.Lanes(rank)) < 2 {
 		return true
 	}
-	for lane := range cursors {
-		cursors[lane] = p.Cursor(rank, lane)
-	}
-	for _, step := range k.graph.OnRank(rank) {
-		cursor := &cursors[k.graph.Lane(step)-p.FirstLane(rank)]
-		s, _ := cursor.Peek()
-		cursor.Advance()
+	for step, s := range k.graph.StepsOnRank(rank) {
 		for i := range int(s.Count) {
 			if s.Action.Has(schedule.Read) {
 				k.use(rank, step, k.origins[rank][s.SrcArea]+s.Src.At(s.Repeat, i), false)
@@ -89,11 +86,16 @@ func (k *conflicts) find(p *machine.Program, rank int) bool {
 	return true
 }
 
-func (k *conflicts) use(rank int, step int32, cell int, writes bool) {
+func (k *conflicts) history(rank, cell int) *cellHistory {
 	h := &k.cells[cell]
 	if h.rank != int32(rank)+1 {
 		*h = cellHistory{int32(rank) + 1, machine.None, machine.None}
 	}
+	return h
+}
+
+func (k *conflicts) use(rank int, step int32, cell int, writes bool) {
+	h := k.history(rank, cell)
 	if h.lastWrite != machine.None {
 		k.require(h.lastWrite, step, cell)
 	}

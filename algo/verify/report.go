@@ -111,7 +111,7 @@ type Report struct {
 	// ResultsOnly repeats the option.
 	ResultsOnly bool `json:"results_only,omitempty"`
 	// LeastCapacity is the smallest link capacity at which the schedule runs to its end.
-	// It is 0 if there is none, or if the schedule was not run.
+	// It is 0 if there is none, or if it was not looked for.
 	LeastCapacity int `json:"least_capacity"`
 	// Findings has causes before their likely consequences, and at most 5 of a kind.
 	Findings []Finding `json:"findings"`
@@ -143,11 +143,10 @@ func (r *Report) Err() error {
 // String gives the verdict on one line, and then the findings.
 func (r *Report) String() string {
 	text := fmt.Sprintf("%s: %s", r.title(), r.Verdict)
-	if r.Verdict == Passed {
+	if r.Verdict == Passed && r.ResultsOnly {
+		text += fmt.Sprintf(" (%s, results only)", plural(r.Steps, "step"))
+	} else if r.Verdict == Passed {
 		text += fmt.Sprintf(" (%s, least link capacity %d)", plural(r.Steps, "step"), r.LeastCapacity)
-		if r.ResultsOnly {
-			text += ", results only"
-		}
 	}
 	return text + r.details()
 }

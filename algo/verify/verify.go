@@ -36,6 +36,7 @@ type checker struct {
 	shape   *schedule.Shape
 	program *machine.Program
 	size    size
+	bytes   int64 // that a run is known to take
 
 	report  *Report
 	counts  map[Kind]int
@@ -78,6 +79,12 @@ func (c *checker) checkRuns() {
 		graph = before.NewGraph(c.program)
 	}
 	data := c.newMemory(c.shape.Placement == schedule.InPlace)
+	if !c.ResultsOnly {
+		data.capacity = 1
+	}
+	if c.shape.Placement == schedule.AnyPlacement && !c.size.writesInput {
+		data.sameInPlace = new(newLayout(c.shape, true))
+	}
 	if !c.checkProgress(data, graph) {
 		return
 	}
@@ -85,12 +92,15 @@ func (c *checker) checkRuns() {
 		c.checkBarrier(graph)
 		return
 	}
-	c.checkData(data, graph)
-	if c.shape.Placement == schedule.AnyPlacement && !c.failed() {
-		c.context = "in place, "
-		if data := c.newMemory(true); c.rerun(data) {
-			c.checkData(data, graph)
-		}
+	sameInPlace := data.sameInPlace != nil
+	if c.checkData(data, graph); c.shape.Placement != schedule.AnyPlacement || c.failed() {
+		return
+	}
+	c.context = "in place, "
+	if sameInPlace {
+		c.checkRaces(graph, true)
+	} else if data := c.newMemory(true); c.rerun(data) {
+		c.checkData(data, graph)
 	}
 }
 
@@ -100,8 +110,6 @@ func (c *checker) needsOrder() bool {
 
 func (c *checker) checkData(data *memory, graph *before.Graph) {
 	c.reportAccesses(data)
-	if graph != nil {
-		c.checkRaces(graph, data.inPlace)
-	}
+	c.checkRaces(graph, data.inPlace)
 	c.checkOutputs(data)
 }

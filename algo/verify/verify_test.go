@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,7 +22,11 @@ var mutants = flag.Int("mutants", 2, "mutants of each kind for each shipped sche
 
 // shipped returns every algorithm's schedules on some numbers of ranks.
 func shipped(tb testing.TB, ranks ...int) (all []*schedule.Schedule) {
-	for _, e := range algo.Catalog() {
+	entries := algo.Catalog()
+	for _, build := range []algo.Algorithm{twoLaneRing, lanePerPeer} { // for their orders between lanes
+		entries = append(entries, algo.Entry{Collectives: []algo.Collective{algo.AllReduce}, Build: build})
+	}
+	for _, e := range entries {
 		for _, c := range e.Collectives {
 			for _, n := range ranks {
 				s, err := e.Build(algo.Params{Collective: c, Ranks: n, Root: n / 2, RanksPerNode: 2 - n%2, Pieces: 1 + n%2})
@@ -56,13 +61,15 @@ func agree(t *testing.T, s *schedule.Schedule, capacity int) *verify.Report {
 	if !same || want.wrong() != errors.Is(report.Err(), verify.ErrWrong) {
 		t.Fatalf("got %v, want %v\n%v\n%v", got, want, report, s)
 	}
+	if results := verify.Check((*algo.Schedule)(s), &verify.Options{ResultsOnly: true}); !want.kinds[verify.Race] && want.leastCapacity <= capacity {
+		require.Equal(t, report.Verdict, results.Verdict, "results only:\n%v\n%v", results, s)
+	}
 	return report
 }
 
 func TestShippedSchedulesPass(t *testing.T) {
 	for _, s := range shipped(t, 1, 2, 3, 4, 6) {
 		require.NoError(t, agree(t, s, 2).Err())
-		require.NoError(t, verify.Check((*algo.Schedule)(s), &verify.Options{ResultsOnly: true}).Err())
 	}
 }
 
@@ -100,13 +107,18 @@ func TestMutantsOfShippedSchedules(t *testing.T) {
 			}
 		}
 	}
+	var all, operands tally
 	for i, n := range tallies {
 		name := mutations[i].name
 		t.Logf("%-30s %+v", name, n)
-		if name != "placement" { // which is no step's fault
-			assert.GreaterOrEqual(t, n.rankNamed, n.wrong*9/10, "%s: reports that name the changed rank", name)
+		all.made, all.wrong, all.rankNamed = all.made+n.made, all.wrong+n.wrong, all.rankNamed+n.rankNamed
+		if strings.HasPrefix(name, "source") || strings.HasPrefix(name, "destination") || strings.Contains(name, "reduce") {
+			operands.wrong, operands.stepNamed = operands.wrong+n.wrong, operands.stepNamed+n.stepNamed
 		}
 	}
+	t.Logf("all: %+v; operands: %+v", all, operands)
+	assert.Greater(t, all.rankNamed, all.wrong*95/100, "reports that name the changed rank")
+	assert.Greater(t, operands.stepNamed, operands.wrong*90/100, "reports that name the step whose operand changed")
 	t.Log(kinds)
 	assert.Subset(t, slices.Collect(maps.Keys(kinds)), []verify.Kind{
 		verify.NoBuffer, verify.Unmatched, verify.CountMismatch, verify.Deadlock, verify.Race,

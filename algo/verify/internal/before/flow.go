@@ -2,9 +2,6 @@ package before
 
 import "github.com/goccl/goccl/algo/verify/internal/machine"
 
-// maxFlowWords bounds the rows of a flow together, unless they are one word wide.
-const maxFlowWords = 1 << 24
-
 // flow carries a row of words along the edges among some steps. A step's row is the join of
 // its predecessors', and is reused once the last successor has it. A graph has one flow at a time.
 type flow struct {
@@ -45,7 +42,7 @@ func (g *Graph) newFlow(order []int32, messages bool) *flow {
 }
 
 // width returns how many of the wanted words a pass can carry.
-func (f *flow) width(words int) int { return max(1, min(words, maxFlowWords/max(f.rows, 1))) }
+func (f *flow) width(words int) int { return max(1, min(words, f.maxWords/max(f.rows, 1))) }
 
 // work estimates the operations on a word that it takes to carry so many words.
 func (f *flow) work(words int) int64 {

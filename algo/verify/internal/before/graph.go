@@ -3,7 +3,10 @@
 package before
 
 import (
+	"iter"
+
 	"github.com/goccl/goccl/algo/verify/internal/machine"
+	"github.com/goccl/goccl/internal/schedule"
 )
 
 // Graph has the steps of a run, and the edges into each.
@@ -14,6 +17,8 @@ type Graph struct {
 	byRank  []int32 // the same, rank after rank
 	filled  []int32 // for each rank, its next place in byRank
 	awaited []int32
+
+	maxWords int // in all rows of a flow, unless they are one word wide
 }
 
 type node struct {
@@ -29,7 +34,7 @@ func Bytes(steps, dependencies int64) int64 { return 36*steps + 8*dependencies }
 // NewGraph returns a graph to which every step of p must be added.
 func NewGraph(p *machine.Program) *Graph {
 	n := p.StepCount()
-	g := &Graph{program: p, steps: make([]node, n), order: make([]int32, 0, n), byRank: make([]int32, n)}
+	g := &Graph{program: p, steps: make([]node, n), order: make([]int32, 0, n), byRank: make([]int32, n), maxWords: 1 << 24}
 	for rank := range p.Shape().Ranks {
 		g.filled = append(g.filled, p.FirstStep(p.FirstLane(rank)))
 	}
@@ -51,6 +56,29 @@ func (g *Graph) Add(e *machine.Event) {
 
 // Lane returns the lane of a step.
 func (g *Graph) Lane(step int32) int32 { return g.steps[step].lane }
+
+// Sender returns the step whose message a step receives, or None.
+func (g *Graph) Sender(step int32) int32 { return g.steps[step].sender }
+
+// Order returns all steps in the order that they were taken.
+func (g *Graph) Order() []int32 { return g.order }
+
+// StepsOnRank yields the steps of [Graph.OnRank] with what they do.
+func (g *Graph) StepsOnRank(rank int) iter.Seq2[int32, schedule.Step] {
+	return func(yield func(int32, schedule.Step) bool) {
+		cursors := make([]schedule.Cursor, len(g.program.Lanes(rank)))
+		for lane := range cursors {
+			cursors[lane] = g.program.Cursor(rank, lane)
+		}
+		for _, step := range g.OnRank(rank) {
+			cursor := &cursors[g.Lane(step)-g.program.FirstLane(rank)]
+			if s, _ := cursor.Peek(); !yield(step, s) {
+				return
+			}
+			cursor.Advance()
+		}
+	}
+}
 
 // OnRank returns a rank's steps in the order that they were taken.
 func (g *Graph) OnRank(rank int) []int32 {

@@ -44,7 +44,7 @@ func (g *Graph) Unheard(b *Budget) ([]Unheard, bool) {
 }
 
 func (u *Unheard) add(from int, ranks uint32) {
-	if u.Count == 0 {
+	if u.Count == 0 && ranks != 0 {
 		u.First = from + bits.TrailingZeros32(ranks)
 	}
 	u.Count += bits.OnesCount32(ranks)

@@ -4,6 +4,7 @@
 package machine
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/goccl/goccl/internal/schedule"
@@ -15,15 +16,16 @@ const None = -1
 // Program numbers the lanes and the steps of a whole schedule, rank after rank.
 type Program struct {
 	*schedule.Schedule
-	lanes     []laneInfo // and one more, which marks the end
-	firstLane []int32    // of each rank, and one more
+	lanes     []laneInfo        // and one more, which marks the end
+	firstLane []int32           // of each rank, and one more
+	runStarts map[int32][]int32 // the first step of each run, for the lanes that Step has seen
 }
 
 type laneInfo struct{ rank, firstStep int32 }
 
 // NewProgram numbers a schedule of under 2^31 lanes and steps.
 func NewProgram(s *schedule.Schedule) *Program {
-	p := &Program{Schedule: s}
+	p := &Program{Schedule: s, runStarts: make(map[int32][]int32)}
 	var steps int32
 	for rank := range s.Shape().Ranks {
 		p.firstLane = append(p.firstLane, int32(len(p.lanes)))
@@ -63,14 +65,19 @@ func (p *Program) LaneOf(step int32) int32 {
 	return int32(sort.Search(len(p.lanes), func(i int) bool { return p.lanes[i].firstStep > step }) - 1)
 }
 
-// Step returns the step with a number, in time linear in its lane's runs.
+// Step returns the step with a number.
 func (p *Program) Step(step int32) schedule.Step {
 	lane := p.LaneOf(step)
-	runs, repeat := p.Lane(lane).Runs, step-p.FirstStep(lane)
-	for repeat >= runs[0].Times {
-		runs, repeat = runs[1:], repeat-runs[0].Times
+	runs, starts := p.Lane(lane).Runs, p.runStarts[lane]
+	if starts == nil {
+		next := p.FirstStep(lane)
+		for i := range runs {
+			starts, next = append(starts, next), next+runs[i].Times
+		}
+		p.runStarts[lane] = starts
 	}
-	return runs[0].Step(int(repeat))
+	run, _ := slices.BinarySearch(starts, step+1)
+	return runs[run-1].Step(int(step - starts[run-1]))
 }
 
 // Awaited returns the lane and the step that a repeat of a run on a rank depends on.

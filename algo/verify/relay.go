@@ -1,0 +1,80 @@
+package verify
+
+import (
+	"slices"
+
+	"github.com/goccl/goccl/algo/verify/internal/before"
+	"github.com/goccl/goccl/algo/verify/internal/machine"
+	"github.com/goccl/goccl/internal/schedule"
+)
+
+// relay is a step's place on the way of its first chunk. Each field is a step, or None.
+type relay struct {
+	writers [2]int32 // of the source, and of the destination that it accumulates in
+	madeBy  int32    // the reduction of which its value is a copy
+	endsIn  int32    // a reduction that its value goes into, and whose own goes into no other
+}
+
+const bytesPerRelay = 16
+
+// dropRelayed drops the pairs whose second step has a copy of a sum that the first step's value
+// went into. That is how most steps are ordered through other ranks, and it takes linear time,
+// where clocks need an entry for every lane.
+func (k *conflicts) dropRelayed(p *machine.Program, open []before.Pair) []before.Pair {
+	if len(open) == 0 {
+		return open
+	}
+	relays := k.findWriters(p)
+	for _, pair := range open { // only a write known to come before the read passes order on
+		for i, w := range relays[pair.Second].writers {
+			if w == pair.First {
+				relays[pair.Second].writers[i] = machine.None
+			}
+		}
+	}
+	for _, step := range k.graph.Order() {
+		r := &relays[step]
+		if from := max(k.graph.Sender(step), r.writers[0]); r.madeBy != step && from != machine.None {
+			r.madeBy = relays[from].madeBy
+		}
+	}
+	for _, step := range slices.Backward(k.graph.Order()) {
+		r := &relays[step]
+		if r.endsIn == machine.None && r.madeBy == step {
+			r.endsIn = step
+		}
+		for _, from := range [...]int32{k.graph.Sender(step), r.writers[0], r.writers[1]} {
+			if from != machine.None && relays[from].endsIn == machine.None {
+				relays[from].endsIn = r.endsIn
+			}
+		}
+	}
+	return slices.DeleteFunc(open, func(pair before.Pair) bool {
+		sum := relays[pair.First].endsIn
+		return sum != machine.None && sum == relays[pair.Second].madeBy
+	})
+}
+
+func (k *conflicts) findWriters(p *machine.Program) []relay {
+	relays := make([]relay, p.StepCount())
+	clear(k.cells)
+	for rank := range k.shape.Ranks {
+		for step, s := range k.graph.StepsOnRank(rank) {
+			r := relay{[2]int32{machine.None, machine.None}, machine.None, machine.None}
+			if s.Action.Has(schedule.Read) {
+				r.writers[0] = k.history(rank, k.origins[rank][s.SrcArea]+s.SrcChunk).lastWrite
+				if s.Action.Has(schedule.Receive | schedule.Accumulate) {
+					r.madeBy = step
+				}
+			}
+			if s.Action.Has(schedule.Accumulate) {
+				r.writers[1] = k.history(rank, k.origins[rank][s.DstArea]+s.DstChunk).lastWrite
+			}
+			for i := 0; i < int(s.Count) && s.Action.Has(schedule.Write); i++ {
+				k.history(rank, k.origins[rank][s.DstArea]+s.Dst.At(s.Repeat, i)).lastWrite = step
+			}
+			relays[step] = r
+		}
+	}
+	return relays
+}
