@@ -94,7 +94,30 @@ func BenchmarkCopyUncached(b *testing.B) {
 				for from := 0; from < len(dst); from += benchTile {
 					peer.copy(dst[from:], tile)
 				}
+				Fence()
 			}
 		})
+	}
+}
+
+// BenchmarkFoldTo is one core's half of an all-reduce on eight ranks, in the caches and beyond them.
+func BenchmarkFoldTo(b *testing.B) {
+	for _, size := range []int{512 << 10, 8 << 20} {
+		for _, typ := range []dtype.Type{dtype.Float32, dtype.Float16, dtype.BFloat16, dtype.Float8E4M3, dtype.Float8E5M2} {
+			b.Run(fmt.Sprintf("%dB/%v", size, typ), func(b *testing.B) {
+				random := newSource(typ)
+				pattern := elements(typ, 2*benchTile, func(int) uint64 { return typ.Encode(random.NormFloat64()) })
+				all, from := make([]byte, MaxOutputs*size), 0
+				runTiled(b, pattern, 0, size, func(_ []byte, inputs []Input) {
+					var outs [MaxOutputs][]byte
+					for i := range outs {
+						outs[i] = all[i*size+from:][:benchTile]
+					}
+					For(typ, dtype.Sum, false).FoldTo(outs[:], nil, inputs, size > 1<<20)
+					from = (from + benchTile) % size
+				})
+				Fence()
+			})
+		}
 	}
 }

@@ -58,6 +58,7 @@ func (d divisor) divideAligned(t dtype.Type, sums []byte) {
 	}
 }
 
+//go:norace
 func divideAll[T integer](sums []T, d divisor) {
 	for i, sum := range sums {
 		var sign uint64

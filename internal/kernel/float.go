@@ -13,13 +13,14 @@ var (
 	nan64 = math.Float64frombits(math.MaxInt64)
 )
 
-func canonical[T float32 | float64](v, nan T) T {
+func canonical[T comparable](v, nan T) T {
 	if v != v { //nolint:gocritic // math.IsNaN would convert a float32
 		return nan
 	}
 	return v
 }
 
+//go:norace
 func hopFloat[T float32 | float64](f form, outBytes, aBytes, bBytes []byte, nan T) {
 	out := view[T](outBytes)
 	a, b := view[T](aBytes)[:len(out)], view[T](bBytes)[:len(out)]
@@ -34,6 +35,7 @@ func hopFloat[T float32 | float64](f form, outBytes, aBytes, bBytes []byte, nan 
 	}
 }
 
+//go:norace
 func scaleFloat[T float32 | float64](outBytes, xBytes []byte, scalar, nan T) {
 	out := view[T](outBytes)
 	for i, x := range view[T](xBytes)[:len(out)] {
@@ -44,6 +46,8 @@ func scaleFloat[T float32 | float64](outBytes, xBytes []byte, scalar, nan T) {
 // extremeFloat compares bit patterns, held in a signed integer of the same size.
 // It maps them to keys in the order of their values, reverses that for least, and
 // shifts the keys so that the NaNs above infinity wrap round to join those at the bottom.
+//
+//go:norace
 func extremeFloat[T int16 | int32 | int64](f form, outBytes, aBytes, bBytes []byte, infinity T) {
 	out := view[T](outBytes)
 	a, b := view[T](aBytes)[:len(out)], view[T](bBytes)[:len(out)]
@@ -81,6 +85,8 @@ func belowTie(fraction int) uint64 { return 1<<(51-fraction) - 1 }
 
 // The products here and in the 16-bit types are exact in float64, so it makes no
 // difference whether the compiler fuses them with a sum.
+//
+//go:norace
 func mulAddFloat32(outBytes, accBytes, xBytes []byte, scalar uint32) {
 	out := view[float32](outBytes)
 	acc, x := view[float32](accBytes)[:len(out)], view[float32](xBytes)[:len(out)]
@@ -97,6 +103,7 @@ func mulAddFloat32(outBytes, accBytes, xBytes []byte, scalar uint32) {
 	}
 }
 
+//go:norace
 func mulAddFloat64(outBytes, accBytes, xBytes []byte, scalar uint64) {
 	out := view[float64](outBytes)
 	acc, x := view[float64](accBytes)[:len(out)], view[float64](xBytes)[:len(out)]

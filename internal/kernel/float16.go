@@ -43,6 +43,7 @@ func narrowFloat16(v float32) uint16 {
 	return uint16(code | (bits-abs)>>16)
 }
 
+//go:norace
 func hopFloat16(f form, outBytes, aBytes, bBytes []byte) {
 	out, value := view[uint16](outBytes), widenFloat16()
 	a, b := view[uint16](aBytes)[:len(out)], view[uint16](bBytes)[:len(out)]
@@ -57,6 +58,7 @@ func hopFloat16(f form, outBytes, aBytes, bBytes []byte) {
 	}
 }
 
+//go:norace
 func scaleFloat16(outBytes, xBytes []byte, scalar uint16) {
 	out, value := view[uint16](outBytes), widenFloat16()
 	factor := value[scalar]
@@ -65,6 +67,7 @@ func scaleFloat16(outBytes, xBytes []byte, scalar uint16) {
 	}
 }
 
+//go:norace
 func mulAddFloat16(outBytes, accBytes, xBytes []byte, scalar uint16) {
 	out, value := view[uint16](outBytes), widenFloat16()
 	acc, x := view[uint16](accBytes)[:len(out)], view[uint16](xBytes)[:len(out)]
@@ -89,6 +92,7 @@ func narrowBFloat16(v float32) uint16 {
 	return uint16((bits + 0x7FFF + bits>>16&1) >> 16)
 }
 
+//go:norace
 func hopBFloat16(f form, outBytes, aBytes, bBytes []byte) {
 	out := view[uint16](outBytes)
 	a, b := view[uint16](aBytes)[:len(out)], view[uint16](bBytes)[:len(out)]
@@ -103,6 +107,7 @@ func hopBFloat16(f form, outBytes, aBytes, bBytes []byte) {
 	}
 }
 
+//go:norace
 func scaleBFloat16(outBytes, xBytes []byte, scalar uint16) {
 	out, factor := view[uint16](outBytes), widenBFloat16(scalar)
 	for i, x := range view[uint16](xBytes)[:len(out)] {
@@ -110,6 +115,7 @@ func scaleBFloat16(outBytes, xBytes []byte, scalar uint16) {
 	}
 }
 
+//go:norace
 func mulAddBFloat16(outBytes, accBytes, xBytes []byte, scalar uint16) {
 	out := view[uint16](outBytes)
 	acc, x := view[uint16](accBytes)[:len(out)], view[uint16](xBytes)[:len(out)]

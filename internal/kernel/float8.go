@@ -30,6 +30,7 @@ func hopTableFor(t dtype.Type, f form) *hopTable {
 	return table
 }
 
+//go:norace
 func hopFloat8(t dtype.Type, f form, out, a, b []byte) {
 	table := hopTableFor(t, f)
 	a, b = a[:len(out)], b[:len(out)]
@@ -38,6 +39,7 @@ func hopFloat8(t dtype.Type, f form, out, a, b []byte) {
 	}
 }
 
+//go:norace
 func scaleFloat8(t dtype.Type, out, x []byte, scalar uint8) {
 	products := &hopTableFor(t, prod)[scalar]
 	for i, code := range x[:len(out)] {

@@ -4,6 +4,7 @@ type integer interface {
 	int8 | uint8 | int32 | uint32 | int64 | uint64
 }
 
+//go:norace
 func hopInteger[T integer](f form, outBytes, aBytes, bBytes []byte) {
 	out := view[T](outBytes)
 	a, b := view[T](aBytes)[:len(out)], view[T](bBytes)[:len(out)]
@@ -18,6 +19,7 @@ func hopInteger[T integer](f form, outBytes, aBytes, bBytes []byte) {
 	}
 }
 
+//go:norace
 func extremeInteger[T integer](f form, outBytes, aBytes, bBytes []byte) {
 	out := view[T](outBytes)
 	a, b := view[T](aBytes)[:len(out)], view[T](bBytes)[:len(out)]
@@ -41,6 +43,7 @@ func greater[T integer](a, b T) T {
 	return T(result)
 }
 
+//go:norace
 func scaleInteger[T integer](outBytes, xBytes []byte, scalar T) {
 	out := view[T](outBytes)
 	for i, x := range view[T](xBytes)[:len(out)] {

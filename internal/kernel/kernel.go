@@ -6,9 +6,10 @@
 // not overlap one otherwise. An operand that is too short causes a panic.
 // Nothing here allocates.
 //
-// On amd64 with AVX2, FMA and F16C the kernels are assembly, which the program
-// in _asm generates. Portable Go runs elsewhere, under the build tag purego, and
-// in race builds, since the race detector does not see into assembly.
+// The kernels are assembly, which the program in _asm generates: all of them on
+// amd64 with AVX2, FMA and F16C, and those of float32, float16 and bfloat16 on arm64.
+// Portable Go runs elsewhere and under the build tag purego. In a race build, each
+// call reports its operands to the detector.
 package kernel
 
 import "github.com/goccl/goccl/coll/dtype"
@@ -108,6 +109,9 @@ func (r *Reducer) Fold(dst, partial []byte, inputs []Input) {
 // If uncached, it stores as [CopyUncached] does, and [Fence] must follow.
 func (r *Reducer) FoldTo(outs [][]byte, partial []byte, inputs []Input, uncached bool) {
 	size := len(outs[0]) &^ (r.size - 1)
+	if len(inputs) > MaxInputs {
+		panic("kernel: too many inputs")
+	}
 	var factor *uint64 // of the partial, if that is an input
 	if partial == nil {
 		if r.scales() {
@@ -122,17 +126,36 @@ func (r *Reducer) FoldTo(outs [][]byte, partial []byte, inputs []Input, uncached
 	for _, out := range outs[1:] {
 		shortest = min(shortest, len(out))
 	}
-	switch {
-	case shortest < size:
+	if shortest < size {
 		panic(shortOperand)
-	case len(inputs) == 0 && factor == nil:
+	}
+	if len(inputs) == 0 && factor == nil {
 		copyToAll(outs, partial[:size], uncached)
+		return
+	}
+	if raceEnabled {
+		reportAccesses(outs, partial[:size], inputs)
+	}
+	switch {
 	case r.vector == 0:
 		r.foldPortable(outs, partial[:size], factor, inputs)
-	case uncached && size >= minUncached:
+	case uncached && size >= minUncached && canStream():
 		r.foldUncached(outs, partial[:size], factor, inputs)
+	case size >= minBulkCopy && r.prefersCopies(outs, partial, inputs):
+		runVector(r.vector, outs[:1], partial, factor, inputs, 0, size, false)
+		copyToAll(outs[1:], outs[0][:size], false)
 	default:
 		runVector(r.vector, outs, partial, factor, inputs, 0, size, false)
+	}
+}
+
+func reportAccesses(outs [][]byte, first []byte, rest []Input) {
+	raceRead(first)
+	for i := range rest {
+		raceRead(rest[i].Data[:len(first)])
+	}
+	for _, out := range outs {
+		raceWrite(out[:len(first)])
 	}
 }
 
@@ -149,6 +172,7 @@ func (r *Reducer) Divide(sums []byte, ranks int) {
 	if ranks < 2 {
 		return
 	}
+	raceWrite(sums)
 	by := newDivisor(uint64(ranks), r.size)
 	if r.divider == 0 {
 		by.divide(r.typ, sums)
@@ -157,7 +181,7 @@ func (r *Reducer) Divide(sums []byte, ranks int) {
 	}
 }
 
-// Name says which kernels this process uses, such as "avx2" or "portable".
+// Name says which kernels this process uses: "avx2", "neon" or "portable".
 func Name() string {
 	if hasVectors {
 		return vectorName

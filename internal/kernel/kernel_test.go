@@ -162,6 +162,7 @@ func TestShortOperandsPanic(t *testing.T) {
 			assert.PanicsWithValue(t, shortOperand, call, name)
 		}
 		assert.Panics(t, func() { r.Fold(full, nil, nil) })
+		assert.Panics(t, func() { r.Fold(full, nil, slices.Repeat([]Input{{Data: full}}, MaxInputs+1)) })
 	})
 }
 
@@ -182,7 +183,10 @@ func TestNothingAllocates(t *testing.T) {
 
 func TestForUsesTheNamedImplementation(t *testing.T) {
 	for _, r := range reductions() {
-		assert.Equal(t, Name() == "avx2", For(r.typ, r.op, r.fused).vector != 0, r)
+		onNEON := r.typ == dtype.Float32 || r.typ == dtype.Float16 || r.typ == dtype.BFloat16
+		reducer := For(r.typ, r.op, r.fused)
+		assert.Equal(t, Name() == "avx2" || Name() == "neon" && onNEON, reducer.vector != 0, r)
+		assert.Equal(t, Name() == "avx2" && !r.typ.IsFloat(), reducer.divider != 0, r)
 	}
 	assert.Len(t, dtype.Types(), int(typeCount)-1)
 }

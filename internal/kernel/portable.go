@@ -7,8 +7,8 @@ import (
 	"github.com/goccl/goccl/coll/dtype"
 )
 
-// The portable kernels go through a Fold a block at a time, and through a block
-// a hop at a time, each a loop over typed slices.
+// But for those in abreast.go, the portable kernels go through a Fold a block at a time,
+// and through a block a hop at a time, each a loop over typed slices.
 
 const blockSize = 1024
 
@@ -19,8 +19,12 @@ func (b *block) bytes(size int) []byte { return (*[blockSize]byte)(unsafe.Pointe
 
 // view returns the elements in b, which must be aligned.
 func view[T any](b []byte) []T {
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/sizeOf[T]())
+}
+
+func sizeOf[T any]() int {
 	var element T
-	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(element)))
+	return int(unsafe.Sizeof(element))
 }
 
 func isAligned(b []byte, size int) bool {
@@ -38,8 +42,15 @@ func aligned(b []byte, size int, spare *block) []byte {
 
 func (r *Reducer) foldPortable(outs [][]byte, first []byte, factor *uint64, rest []Input) {
 	dst := outs[0][:len(first)]
+	if done := r.foldAbreast(dst, first, rest); done < len(dst) {
+		r.foldBlocks(dst, first, factor, rest, done)
+	}
+	copyToAll(outs[1:], dst, false)
+}
+
+func (r *Reducer) foldBlocks(dst, first []byte, factor *uint64, rest []Input, from int) {
 	var running, spare block
-	for from := 0; from < len(dst); from += blockSize {
+	for ; from < len(dst); from += blockSize {
 		to := min(from+blockSize, len(dst))
 		out := running.bytes(to - from)
 		acc := aligned(first[from:to], r.size, &running)
@@ -60,7 +71,6 @@ func (r *Reducer) foldPortable(outs [][]byte, first []byte, factor *uint64, rest
 			copy(dst[from:to], acc)
 		}
 	}
-	copyToAll(outs[1:], dst, false)
 }
 
 // take stores in out the hop that takes the input x into acc. It may overwrite spare.

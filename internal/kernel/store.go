@@ -6,6 +6,8 @@ const (
 	cacheLine = 64
 	// Below this many bytes, too few lines are whole for stores past the caches to pay.
 	minUncached = 4 * cacheLine
+	// From this many bytes on, copy writes whole lines without reading them first.
+	minBulkCopy = 4 << 10
 )
 
 // CopyUncached is copy for a destination that will not be read soon: where the
@@ -20,6 +22,8 @@ func CopyUncached(dst, src []byte) {
 	lines := (size - head) / cacheLine
 	tail := head + lines*cacheLine
 	copy(dst[:head], src)
+	raceRead(src[head:tail])
+	raceWrite(dst[head:tail])
 	streamLines(&dst[head], &src[head], lines)
 	copy(dst[tail:], src[tail:])
 }
@@ -43,6 +47,19 @@ func copyToAll(outs [][]byte, src []byte, uncached bool) {
 			copy(out, src)
 		}
 	}
+}
+
+// prefersCopies reports whether copies from the first output beat the kernel's own stores,
+// which must fetch each line: when no arithmetic hides that, and no read has done it.
+func (r *Reducer) prefersCopies(outs [][]byte, first []byte, rest []Input) bool {
+	if len(outs) <= 2 || r.typ.IsFloat() && r.size <= 2 {
+		return false
+	}
+	inPlace := unsafe.SliceData(outs[0]) == unsafe.SliceData(first)
+	for i := range rest {
+		inPlace = inPlace || unsafe.SliceData(outs[0]) == unsafe.SliceData(rest[i].Data)
+	}
+	return !inPlace
 }
 
 // foldUncached streams from the kernel's registers if the lines of all outputs

@@ -13,7 +13,7 @@ import (
 func TestFoldToFillsEveryOutput(t *testing.T) {
 	impls := implementations()
 	for _, r := range reductions() {
-		random, sizes := newSource(r.typ), sweep(r.typ)
+		random, sizes := newSource(r.typ), append(sweep(r.typ), minBulkCopy, minBulkCopy+r.typ.Size())
 		operands := random.inputs(3, slices.Max(sizes)/r.typ.Size())
 		for _, inputs := range [][]Input{operands[:1], operands} {
 			want := r.define(nil, inputs)

@@ -121,3 +121,56 @@ func TestFusedBFloat16ProductsBeyondFloat32(t *testing.T) {
 		}
 	}
 }
+
+// Sums of small floats take a shortcut until they meet a NaN or a large number, which the
+// operands of the other tests soon bring. Here every magnitude is below a ceiling that
+// rises from run to run, and the zeros and signs are such that results of -0 occur.
+func TestSumsBelowEachCeiling(t *testing.T) {
+	impls := implementations()
+	for _, typ := range dtype.Types() {
+		if !typ.IsFloat() || typ.Size() > 2 {
+			continue
+		}
+		random, sign := newSource(typ), uint64(1)<<(8*typ.Size()-1)
+		binade := typ.Encode(2) - typ.Encode(1)
+		for ceiling := uint64(1); ceiling < sign; ceiling += 1 + random.Uint64N(binade/2) {
+			element := func(i int) uint64 {
+				// Each element has its own spread below the ceiling, and some have one sign only.
+				code := ceiling - min(ceiling, random.Uint64N(1+binade<<(i%8)/4))
+				if i%3 == 0 || random.IntN(2) == 0 {
+					code |= sign
+				}
+				if math.IsNaN(typ.Decode(code)) && code == sign {
+					return 0
+				}
+				return code
+			}
+			operands := make([]Input, MaxInputs+1)
+			for i := range operands {
+				operands[i].Data = elements(typ, 128, element)
+			}
+			r := reduction{typ: typ, op: dtype.Sum}
+			r.check(t, impls, operands[0].Data, operands[1:])
+			r.check(t, impls, nil, operands[:2+random.IntN(3)])
+		}
+	}
+}
+
+// Each pair fills a span of its own, so that no neighbour keeps it from the shortcut.
+func TestEveryPairOfFloat8AloneSums(t *testing.T) {
+	const span = 64
+	impls := implementations()
+	a, b, got := make([]byte, span), make([]byte, span), make([]byte, span)
+	for typ := dtype.Float8E4M3; typ < typeCount; typ++ {
+		r := impls[len(impls)-1].find(typ, dtype.Sum, false)
+		for pair := range uint64(1 << 16) {
+			at := pair * 37 % span
+			a[at], b[at] = byte(pair), byte(pair>>8)
+			r.Combine(got, a, b)
+			if want := typ.Hop(dtype.Sum, pair&0xFF, pair>>8); uint64(got[at]) != want {
+				t.Fatalf("%v: %#x + %#x = %#x, want %#x", typ, a[at], b[at], got[at], want)
+			}
+			a[at], b[at] = 0, 0
+		}
+	}
+}

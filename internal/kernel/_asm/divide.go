@@ -3,10 +3,9 @@ package main
 import (
 	. "github.com/mmcloughlin/avo/build"   //nolint:revive // avo is written this way
 	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is written this way
-)
 
-// shiftOffset is where kernel.divisor has its shift, after its multiplier.
-const shiftOffset = 8
+	"github.com/goccl/goccl/internal/kernel/_asm/layout"
+)
 
 // quotient returns the kernel that divides its first operand by a kernel.divisor.
 func quotient(l lanes, signed bool) arithmetic {
@@ -14,7 +13,7 @@ func quotient(l lanes, signed bool) arithmetic {
 	c := plain(l)
 	c.unroll = 2
 	c.factor = func(divisor Mem) vec {
-		shift = val128(VMOVQ, divisor.Offset(shiftOffset))
+		shift = val128(VMOVQ, divisor.Offset(layout.ShiftOffset))
 		if l.size == 1 {
 			return val(VPBROADCASTW, divisor)
 		}

@@ -36,6 +36,7 @@ func (n native) kernels() []arithmetic {
 type half struct {
 	codec
 	fraction uint64
+	sums     shortcut
 	round    func(dst, x vec)
 	// roundInexact rounds x, which lies below the true value where lost is
 	// positive and above it where lost is negative. A NaN in lost counts as zero.
@@ -51,6 +52,8 @@ func (h half) kernels() []arithmetic {
 			kernels[i].abreast = 2
 		}
 	}
+	h.sums.widen, h.sums.signedZero, h.sums.refuse = h.widen, true, anyNotFinite
+	kernels[0].shortcut = &h.sums
 	return append(kernels, arithmetic{
 		codec: h.codec, form: "fused", scale: multiply, hop: h.mulAdd, fraction: h.fraction, abreast: 2,
 		// Such a product has no more bits than an element, so this is like a sum.
@@ -79,7 +82,25 @@ func widenHalves(raw Op) []vec {
 	if at, ok := raw.(Mem); ok {
 		return []vec{val(VCVTPH2PS, at), val(VCVTPH2PS, at.Offset(16))}
 	}
-	return []vec{val(VCVTPH2PS, raw.(vec).AsX()), val(VCVTPH2PS, val128(VEXTRACTI128, raw, U8(1)))}
+	low, high := raw.(vec), YMM()
+	set(high.AsX(), VEXTRACTI128, low, U8(1))
+	set(low, VCVTPH2PS, low.AsX())
+	set(high, VCVTPH2PS, high.AsX())
+	return []vec{low, high}
+}
+
+func narrowHalves(acc []vec) vec {
+	low := YMM()
+	set(low, VPXOR, low, low) // or avo takes its upper half to be live from the start
+	set(low.AsX(), VCVTPS2PH, acc[0], nearestEven)
+	return val(VINSERTI128, low, val128(VCVTPS2PH, acc[1], nearestEven), U8(1))
+}
+
+// highWords interleaves the high halves of the lanes of two vectors.
+func highWords(acc []vec) vec { return val(VPBLENDW, val(VPSRLD, acc[0], U8(16)), acc[1], U8(0xAA)) }
+
+func canonically(narrow func([]vec) vec) func([]vec) vec {
+	return func(acc []vec) vec { return narrow([]vec{single.canonical(acc[0]), single.canonical(acc[1])}) }
 }
 
 func float16() half {
@@ -87,15 +108,13 @@ func float16() half {
 	return half{
 		codec: codec{
 			lanes: lanes16, unroll: 4, widen: widenHalves,
-			narrow: func(acc []vec) vec {
-				low := YMM()
-				set(low.AsX(), VCVTPS2PH, single.canonical(acc[0]), nearestEven)
-				return val(VINSERTI128, low, val128(VCVTPS2PH, single.canonical(acc[1]), nearestEven), U8(1))
-			},
+			narrow: canonically(narrowHalves),
 			factor: func(scalar Mem) vec { return val(VCVTPH2PS, val128(VPBROADCASTW, scalar)) },
 		},
 		fraction: 0x3FF,
-		round:    round,
+		// With this gain, the split overflows from about 2^15 on.
+		sums:  shortcut{narrow: narrowHalves, dropped: 13, gain: 0x1p100, widensMemory: true},
+		round: round,
 		// Rounds to odd first: an even x moves one place toward the true value. Where x
 		// is infinite, lost is the CPU's own NaN, whose sign moves x to a number that overflows.
 		roundInexact: func(dst, x, lost vec) {
@@ -117,12 +136,11 @@ func bfloat16() half {
 				x := inRegister(raw)
 				return []vec{val(VPSLLD, x, U8(16)), val(VPAND, x, lanes32.splat(0xFFFF0000))}
 			},
-			narrow: func(acc []vec) vec {
-				return val(VPBLENDW, val(VPSRLD, single.canonical(acc[0]), U8(16)), single.canonical(acc[1]), U8(0xAA))
-			},
+			narrow: canonically(highWords),
 			factor: func(scalar Mem) vec { return val(VPSLLD, val(VPBROADCASTD, scalar), U8(16)) },
 		},
 		fraction: 0x7F,
+		sums:     shortcut{narrow: highWords, dropped: 16},
 		round:    func(dst, x vec) { round(dst, x, val(VPAND, val(VPSRLD, x, U8(16)), lanes32.splat(1))) },
 		roundInexact: func(dst, x, lost vec) {
 			// A residue overflows only where a tie is a true one. Adding lost*0 makes that NaN.

@@ -57,7 +57,7 @@ func (f float8) kernels() []arithmetic {
 	for i := range kernels {
 		switch kernels[i].form {
 		case "sum":
-			kernels[i].abreast = 4
+			kernels[i].abreast, kernels[i].shortcut = 4, f.sums()
 		case "prod":
 			kernels[i].hop = func(acc, x, _ vec) { multiply(acc, f.unscaled(x)) }
 			kernels[i].unroll, kernels[i].abreast = 1, 2
@@ -66,6 +66,39 @@ func (f float8) kernels() []arithmetic {
 		}
 	}
 	return kernels
+}
+
+// sums takes magnitudes up to a power of two, of which all operands together stay in range.
+func (f float8) sums() *shortcut {
+	const operands = 9 // a partial result and kernel.MaxInputs
+	limit := uint64(math.Ilogb(f.largest/operands)+f.bias) << f.fraction
+	var peak, lowest vec
+	return &shortcut{
+		dropped: f.dropped(), signedZero: !f.fnuz, narrow: f.narrow,
+		start: func() {
+			if peak = inRegister(lanes8.splat(0)); f.fnuz {
+				lowest = inRegister(lanes8.splat(0))
+			}
+		},
+		widen: func(raw Op) []vec {
+			x := inRegister(raw)
+			magnitude := val(VPAND, x, lanes8.splat(0x7F))
+			if set(peak, VPMAXUB, peak, magnitude); f.fnuz {
+				set(lowest, VPMINSB, lowest, x)
+			}
+			if f.topOfHalf {
+				return f.widen(x)
+			}
+			return f.assemble(f.top(x), f.bottom(magnitude))
+		},
+		refuse: func([]vec) vec {
+			large := val(VPCMPGTB, peak, lanes8.splat(limit))
+			if f.fnuz {
+				return val(VPOR, large, val(VPCMPEQB, lowest, lanes8.splat(0x80)))
+			}
+			return large
+		},
+	}
 }
 
 func (f float8) unscaled(x vec) vec {
@@ -78,13 +111,7 @@ func (f float8) unscaled(x vec) vec {
 // roundSum keeps the leading bits by Veltkamp's split, which breaks ties to even.
 // A sum in the subnormal range is exact already.
 func (f float8) roundSum(dst, x vec) {
-	shift := math.Ldexp(1, f.dropped())
-	if f.fnuz { // shorter, but it loses the sign of a zero
-		set(dst, VMULPS, x, splatFloat(1-shift))
-		set(dst, VFMADD231PS, x, splatFloat(shift))
-		return
-	}
-	set(dst, VMULPS, x, splatFloat(shift+1))
+	set(dst, VMULPS, x, splatFloat(math.Ldexp(1, f.dropped())+1))
 	set(dst, VSUBPS, dst, val(VSUBPS, dst, x))
 }
 
@@ -96,80 +123,4 @@ func (f float8) roundProduct(dst, x vec) {
 	set(x, VFMADD231PS, binade, multiple)
 	set(x, VFNMADD231PS, binade, multiple)
 	set(dst, VPOR, x, sign)
-}
-
-// widen leaves the elements in an order that only narrow needs to know.
-func (f float8) widen(raw Op) []vec {
-	x := inRegister(raw)
-	if f.topOfHalf {
-		zero := inRegister(lanes8.splat(0))
-		low, high := val(VPUNPCKLBW, zero, x), val(VPUNPCKHBW, zero, x)
-		return append(widenHalves(low), widenHalves(high)...)
-	}
-
-	// A value is put together as a word: the sign, a wider exponent and the fraction.
-	magnitude := val(VPAND, x, lanes8.splat(0x7F))
-	var nan vec
-	if f.fnuz {
-		nan = val(VPCMPEQB, x, lanes8.splat(0x80))
-	} else {
-		nan = val(VPCMPEQB, magnitude, lanes8.splat(0x7F))
-	}
-	top := val(VPOR, val(VPAND, val(VPSRLW, x, U8(7-f.fraction)), lanes8.splat(1<<f.fraction)), nan)
-	bottom := val(VPADDB, magnitude, lookUp(f.lifts(), val(VPMINUB, magnitude, lanes8.splat(15))))
-	if f.fnuz {
-		bottom = val(VPOR, bottom, nan)
-	}
-	var parts []vec
-	for _, words := range []vec{val(VPUNPCKLBW, bottom, top), val(VPUNPCKHBW, bottom, top)} {
-		parts = append(parts, val(VPSLLD, words, U8(f.dropped())))
-		parts = append(parts, val(VPAND, val(VPSLLD, words, U8(f.dropped()-16)), lanes32.splat(0xFFFF0000&^(1<<f.dropped()-1))))
-	}
-	return parts
-}
-
-// lifts returns what to add to each of the first magnitudes to get its float32's exponent and fraction.
-func (f float8) lifts() (table [16]byte) {
-	for magnitude := range table {
-		table[magnitude] = lift
-		if magnitude < 1<<f.fraction {
-			value := math.Ldexp(float64(magnitude)*f.smallestNormal(), -f.fraction)
-			table[magnitude] = byte(math.Float32bits(float32(value))>>f.dropped()) - byte(magnitude)
-		}
-	}
-	return table
-}
-
-// narrow returns the codes of values that the format holds exactly.
-func (f float8) narrow(acc []vec) vec {
-	if f.topOfHalf {
-		// Undoes widen: an exact float16 has the code as its high byte.
-		codes := func(low, high vec) vec {
-			words := YMM()
-			set(words.AsX(), VCVTPS2PH, low, nearestEven)
-			return val(VPSRLW, val(VINSERTI128, words, val128(VCVTPS2PH, high, nearestEven), U8(1)), U8(8))
-		}
-		x := val(VPACKUSWB, codes(acc[0], acc[1]), codes(acc[2], acc[3]))
-		nan := val(VPCMPGTB, val(VPAND, x, lanes8.splat(0x7F)), lanes8.splat(0x7C))
-		return val(VPBLENDVB, x, lanes8.splat(0x7F), nan)
-	}
-
-	words := func(even, odd vec) vec { return val(VPBLENDW, val(VPSRLD, even, U8(16)), odd, U8(0xAA)) }
-	magnitudes := func(even, odd vec) vec {
-		lifted := val(VPSRLW, words(f.denormalize(even), f.denormalize(odd)), U8(f.dropped()-16))
-		return val(VPSUBW, lifted, lanes16.splat(lift))
-	}
-	sign := val(VPAND, val(VPACKSSWB, words(acc[0], acc[1]), words(acc[2], acc[3])), lanes8.splat(0x80))
-	magnitude := val(VPACKUSWB, magnitudes(acc[0], acc[1]), magnitudes(acc[2], acc[3])) // NaN saturates
-	nan := uint64(0x7F)
-	if f.fnuz {
-		sign, nan = val(VPSIGNB, sign, magnitude), 0x80
-	}
-	return val(VPBLENDVB, val(VPOR, magnitude, sign), lanes8.splat(nan), magnitude)
-}
-
-// denormalize returns |x|, but for a subnormal the number whose fraction is its code.
-func (f float8) denormalize(x vec) vec {
-	abs := val(VPAND, x, lanes32.splat(1<<31-1))
-	return val(VPMAXSD, abs, val(VMULPS, val(VADDPS, abs, splatFloat(f.smallestNormal())), splatFloat(0.5)))
 }

@@ -7,19 +7,14 @@ import (
 	. "github.com/mmcloughlin/avo/build"   //nolint:revive // avo is written this way
 	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is written this way
 	"github.com/mmcloughlin/avo/reg"
-)
 
-// The layouts of kernel.Input and of a slice. Package kernel asserts them.
-const (
-	inputSize    = 32
-	scalarOffset = 24
-	sliceSize    = 24
+	"github.com/goccl/goccl/internal/kernel/_asm/layout"
 )
 
 const (
 	vectorSize = 32
 	// prefetchDistance is how far ahead of the main loop each operand is requested.
-	prefetchDistance = 512
+	prefetchDistance = 256
 )
 
 // foldSignature is shared by foldVector and every kernel that it jumps to.
@@ -48,6 +43,8 @@ type arithmetic struct {
 	// How many hops are interleaved, if more than one. The registers are the limit.
 	abreast int
 
+	shortcut *shortcut // optional
+
 	// If set, a cheaper hop for scalars that have none of the fraction bits.
 	powerOfTwo hop
 	fraction   uint64
@@ -74,24 +71,27 @@ func emitFold(name string, a arithmetic) {
 		arithmetic: a, outs: param("outs"), outsEnd: param("outCount"), first: param("first"),
 		offset: param("offset"), size: param("size"), uncached: param("uncached"),
 	}
-	IMUL3Q(U8(sliceSize), f.outsEnd, f.outsEnd)
+	IMUL3Q(U8(layout.SliceSize), f.outsEnd, f.outsEnd)
 	ADDQ(f.outs, f.outsEnd)
 	if f.scale != nil {
 		f.firstFactor = param("factor")
 	}
 	if f.hop != nil {
 		f.rest, f.restEnd = param("rest"), param("count")
-		IMUL3Q(U8(inputSize), f.restEnd, f.restEnd)
+		IMUL3Q(U8(layout.InputSize), f.restEnd, f.restEnd)
 		ADDQ(f.rest, f.restEnd)
+	}
+	if f.shortcut != nil {
+		f.takeShortcut(f.shortcut)
 	}
 	if f.setup != nil {
 		f.setup()
 	}
 
 	if f.unroll > 1 {
-		f.loop(span(f.unroll))
+		f.loop(span(f.unroll), f.pass)
 	}
-	f.loop(1)
+	f.loop(1, f.pass)
 	TESTQ(f.size, f.size)
 	JZ(LabelRef("done"))
 	f.pass(short)
@@ -106,13 +106,13 @@ func (f *fold) label(purpose string) LabelRef {
 }
 
 // loop emits passes for as long as a whole span is left. f.size counts the bytes left.
-func (f *fold) loop(s span) {
+func (f *fold) loop(s span, pass func(span)) {
 	again, after := f.label("block"), f.label("after")
 	step := U32(int(s) * vectorSize)
 	CMPQ(f.size, step)
 	JB(after)
 	Label(string(again))
-	f.pass(s)
+	pass(s)
 	ADDQ(step, f.offset)
 	SUBQ(step, f.size)
 	CMPQ(f.size, step)
@@ -135,17 +135,7 @@ func (f *fold) pass(s span) {
 	}
 	parts := len(acc) / max(int(s), 1)
 	if f.hop != nil {
-		next, taken := f.label("input"), f.label("folded")
-		input := GP64()
-		MOVQ(f.rest, input)
-		CMPQ(input, f.restEnd)
-		JE(taken)
-		Label(string(next))
-		f.takeInput(s, input, acc, parts)
-		ADDQ(U8(inputSize), input)
-		CMPQ(input, f.restEnd)
-		JNE(next)
-		Label(string(taken))
+		f.eachInput(func(data reg.Register, scalar Mem) { f.takeInput(s, data, scalar, acc, parts) })
 	}
 	var results []vec
 	for vector := range slices.Chunk(acc, parts) {
@@ -154,10 +144,23 @@ func (f *fold) pass(s span) {
 	f.store(s, results)
 }
 
-// takeInput takes one input into acc, which has so many parts for each vector.
-func (f *fold) takeInput(s span, input reg.Register, acc []vec, parts int) {
-	data, scalar := GP64(), Mem{Base: input, Disp: scalarOffset}
+func (f *fold) eachInput(take func(data reg.Register, scalar Mem)) {
+	next, taken := f.label("input"), f.label("folded")
+	input, data := GP64(), GP64()
+	MOVQ(f.rest, input)
+	CMPQ(input, f.restEnd)
+	JE(taken)
+	Label(string(next))
 	MOVQ(Mem{Base: input}, data)
+	take(data, Mem{Base: input, Disp: layout.ScalarOffset})
+	ADDQ(U8(layout.InputSize), input)
+	CMPQ(input, f.restEnd)
+	JNE(next)
+	Label(string(taken))
+}
+
+// takeInput takes one input into acc, which has so many parts for each vector.
+func (f *fold) takeInput(s span, data reg.Register, scalar Mem, acc []vec, parts int) {
 	var factor vec
 	if f.scale != nil {
 		factor = f.factor(scalar)
@@ -196,12 +199,17 @@ func (f *fold) read(s span, operand reg.Register, from, count int) (parts []vec)
 		return f.widen(f.loadShort(operand))
 	}
 	for i := from; i < from+count; i++ {
-		if int(s) == f.unroll && i%2 == 0 {
-			PREFETCHT0(f.at(operand, i*vectorSize+prefetchDistance))
-		}
-		parts = append(parts, f.widen(f.at(operand, i*vectorSize))...)
+		parts = append(parts, f.widen(f.fetch(s, operand, i))...)
 	}
 	return parts
+}
+
+// fetch returns where a vector of an operand's span is. In the main loop it also asks for a later line.
+func (f *fold) fetch(s span, operand reg.Register, i int) Mem {
+	if int(s) == f.unroll && i%2 == 0 {
+		PREFETCHT0(f.at(operand, i*vectorSize+prefetchDistance))
+	}
+	return f.at(operand, i*vectorSize)
 }
 
 // store writes the results to every output. Only the main loop's go past the caches.
@@ -218,7 +226,7 @@ func (f *fold) store(s span, results []vec) {
 				set(f.at(dst, i*vectorSize), move, result)
 			}
 		}
-		ADDQ(U8(sliceSize), out)
+		ADDQ(U8(layout.SliceSize), out)
 		CMPQ(out, f.outsEnd)
 		JNE(next)
 	}

@@ -5,6 +5,8 @@ import (
 	"github.com/mmcloughlin/avo/ir"
 	. "github.com/mmcloughlin/avo/operand" //nolint:revive // avo is written this way
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/goccl/goccl/internal/kernel/_asm/layout"
 )
 
 // address is the address of a function, as a constant for DATA.
@@ -17,10 +19,10 @@ func (a address) Asm() string { return "$·" + a.function + "(SB)" }
 
 // emitDispatch emits foldVector. A jump through a table costs less than a call
 // through a func value, and lets the arguments stay on the caller's stack.
-func emitDispatch(kernels []string) {
+func emitDispatch(kernels []layout.Kernel) {
 	table := GLOBL("kernels", RODATA|NOPTR)
-	for i, name := range kernels {
-		DATA(8*i, address{function: name})
+	for i, k := range kernels {
+		DATA(8*i, address{function: k.Name})
 	}
 	TEXT("foldVector", NOSPLIT, foldSignature)
 	Doc("foldVector runs a kernel, numbered from 1, over size bytes from an offset on. It starts from",
