@@ -86,7 +86,7 @@ func (p *Picture) findings() []finding {
 		}
 		for _, s := range append([]verify.Site{f.Site}, f.Related...) {
 			if at, shown := p.stepAt(s); shown {
-				next.Sites = append(next.Sites, site{strings.TrimSpace(s.Role + " " + s.String()), at})
+				next.Sites = append(next.Sites, site{strings.TrimPrefix(s.Role+": "+s.String(), ": "), at})
 			}
 		}
 		list = append(list, next)

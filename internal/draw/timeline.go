@@ -24,11 +24,7 @@ func (p *Picture) timelineFigure() drawing {
 	p.drawMessages(&c, l)
 	for i, b := range l.bars {
 		if label := p.label(&p.steps[i], b); label != "" {
-			class := "label"
-			if p.steps[i].stuck {
-				class = "waits"
-			}
-			c.text(class, b.x+b.width/2, b.middle(), label)
+			c.text("label in-"+p.steps[i].kind().Class, b.x+b.width/2, b.middle(), label)
 		}
 	}
 	return drawing{c.Bytes(), l.width, l.bottom + 4}
@@ -72,8 +68,8 @@ func (p *Picture) drawMessages(c *canvas, l *layout) {
 			continue
 		}
 		class, to := "message", box{x: l.x(m.Arrival), y: band.middle()}
-		if i, received := p.places[place{m.Rank, m.Lane, m.Step}]; received && !p.steps[i].stuck {
-			to = l.bars[i]
+		if at, received := p.places[place{m.Rank, m.Lane, m.Step}]; received {
+			to = l.bars[at]
 		} else {
 			class = "message lost"
 		}

@@ -1,0 +1,80 @@
+package draw_test
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/algo/cost"
+	"github.com/goccl/goccl/algo/draw"
+)
+
+var update = flag.Bool("update", false, "rewrite docs/img/schedule.svg")
+
+func TestPictureInTheDocsIsCurrent(t *testing.T) {
+	const path = "../../docs/img/schedule.svg"
+	s, err := algo.Hierarchical(algo.Params{Collective: algo.AllReduce, Ranks: 6, RanksPerNode: 3})
+	require.NoError(t, err)
+	system, err := cost.Preset("a100", &cost.Cluster{Nodes: 2, GPUsPerNode: 3})
+	require.NoError(t, err)
+	var image strings.Builder
+	require.NoError(t, draw.SVG(&image, s, &draw.Options{System: system}))
+	if *update {
+		require.NoError(t, os.WriteFile(path, []byte(image.String()), 0o666))
+	}
+	kept, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.True(t, strings.ReplaceAll(string(kept), "\r\n", "\n") == image.String(), "stale: run go test ./algo/draw -update")
+}
+
+func TestBadArguments(t *testing.T) {
+	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 4})
+	require.NoError(t, err)
+	eight, err := cost.Preset("h100", nil)
+	require.NoError(t, err)
+	var out strings.Builder
+	require.ErrorContains(t, draw.HTML(&out, nil, nil), "nil")
+	for want, opts := range map[string]*draw.Options{
+		"for 4 ranks":    {System: eight},
+		"package cost":   {System: new(cost.System)},
+		"-1 bytes":       {Bytes: -1},
+		"capacity of -1": {Capacity: -1},
+		"fast":           {Cost: cost.Options{Protocol: "fast"}},
+	} {
+		assert.ErrorContains(t, draw.SVG(&out, s, opts), want)
+	}
+	assert.Empty(t, out.String())
+}
+
+func ExampleHTML() {
+	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 4})
+	if err != nil {
+		log.Fatal(err)
+	}
+	var page strings.Builder // or a file
+	if err := draw.HTML(&page, s, nil); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(strings.Contains(page.String(), "AllReduce of 64 MiB on 4 ranks"))
+	// Output: true
+}
+
+func ExampleSVG() {
+	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 4})
+	if err != nil {
+		log.Fatal(err)
+	}
+	var image strings.Builder
+	if err := draw.SVG(&image, s, &draw.Options{Bytes: 1 << 20, Capacity: 1}); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(strings.Count(image.String(), "waits forever"), "lanes are stuck")
+	// Output: 4 lanes are stuck
+}
