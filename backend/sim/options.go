@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/backend"
@@ -49,6 +50,16 @@ type Options struct {
 	// Stepped makes each rank walk its schedule and send messages over links. It
 	// gives the same bits as the default, which evaluates whole calls at once, but slowly.
 	Stepped bool
+
+	// Interface is where NewID listens for ranks in other processes: an IP address, or
+	// interface names in NCCL_SOCKET_IFNAME's syntax, such as "eth", "=eth0,eth1" or "^docker".
+	// Empty means that variable's value, or else loopback. A process that is given an ID
+	// listens on loopback if its maker does, else here, else on its route to the maker.
+	Interface string
+	// PeerTimeout is how long another process may send nothing, not even the keepalives
+	// that go out however busy its ranks are, before it counts as lost. 0 means 30 s,
+	// and a negative value never, as for a process under a debugger.
+	PeerTimeout time.Duration
 
 	// Devices is the number of devices, up to 16,384. 0 means that many.
 	Devices int
@@ -110,6 +121,7 @@ func (o *Options) settings() (engine.Settings, error) {
 		System: system, Stepped: o.Stepped, Shuffle: o.Shuffle, Seed: o.Seed,
 		RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads, BorrowHostMemory: o.BorrowHostMemory,
 	}
+	settings.Network, settings.Agreement = o.network(), agreement(&settings)
 	if err := o.addCustom(&settings.Planner.Custom); err != nil {
 		return engine.Settings{}, err
 	}

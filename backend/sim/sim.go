@@ -1,5 +1,5 @@
-// Package sim is the backend that needs nothing but Go: ranks are goroutines, and
-// results have the bits that NCCL's ring and tree give on sm90.
+// Package sim is the backend that needs nothing but Go: ranks are goroutines or
+// processes, and results have the bits that NCCL's ring and tree give on sm90.
 //
 // It is as strict as NCCL's contract, not as lenient as the hardware. A Send waits
 // for its Recv, a device runs its communication launches in issue order, and device
@@ -82,12 +82,19 @@ func (b *Backend) OpenDevice(req backend.DeviceRequest) (backend.Device, error) 
 	return b.engine.OpenDevice(req), nil
 }
 
-// NewID implements [backend.Backend]. The ID is valid for this Backend only.
-func (b *Backend) NewID() (backend.ID, error) {
+// NewID implements [backend.Backend]. It listens for ranks in other processes, as
+// Options.Interface says, until the ranks have met or failed to. Under testing/synctest
+// it does not, and the ID is valid for this Backend only.
+func (b *Backend) NewID() (backend.ID, error) { return b.newID(true) }
+
+// NewLocalID implements [backend.LocalIDMaker]. It opens no socket.
+func (b *Backend) NewLocalID() (backend.ID, error) { return b.newID(false) }
+
+func (b *Backend) newID(listen bool) (backend.ID, error) {
 	if err := b.usable(); err != nil {
 		return backend.ID{}, err
 	}
-	return b.engine.NewID(), nil
+	return b.engine.NewID(listen)
 }
 
 // Connect implements [backend.Backend].

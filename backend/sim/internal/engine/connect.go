@@ -12,44 +12,72 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/wire"
 	"github.com/goccl/goccl/internal/schedule"
 )
 
-// NewID implements backend.Backend.
-func (e *Engine) NewID() backend.ID {
+// NewID implements backend.Backend. Only with listen can other processes use the ID.
+func (e *Engine) NewID(listen bool) (backend.ID, error) {
 	e.mu.Lock()
 	defer e.unlock()
-	id, mt := e.newMeeting()
+	id, mt, err := e.newMeeting(listen)
+	if err != nil {
+		return id, &backend.Error{Class: backend.ErrInvalidUsage, Cause: err, Call: "NewID", Rank: -1, Detail: err.Error()}
+	}
 	mt.name = func() string {
 		d := mt.guests[0].device
 		d.comms++
 		return "comm" + strconv.Itoa(d.comms)
 	}
-	return id
+	return id, nil
 }
 
-// newMeeting returns a meeting that can be found by its ID until it succeeds.
-func (e *Engine) newMeeting() (backend.ID, *meeting) {
+// newMeeting returns a new ID and its meeting.
+func (e *Engine) newMeeting(listen bool) (backend.ID, *meeting, error) {
 	if e.idsIssued == 0 {
 		_, _ = rand.Read(e.idPrefix[:]) // it never fails
 	}
 	e.idsIssued++
-	var id backend.ID
-	binary.BigEndian.PutUint64(id[copy(id[:], e.idPrefix[:]):], e.idsIssued)
-	mt := &meeting{closed: func() { delete(e.meetings, id) }}
-	e.meetings[id] = mt
-	return id, mt
+	t := wire.Ticket{Maker: e.idPrefix, Serial: e.idsIssued}
+	if listen {
+		if err := e.openDoor(&t); err != nil {
+			return backend.ID{}, nil, fmt.Errorf("listening for other processes: %w", err)
+		}
+	}
+	id := t.ID()
+	return id, e.newMeetingOn(id), nil
 }
 
-// meetingOf returns the meeting of an ID, or says what is wrong with the ID.
-func (e *Engine) meetingOf(id backend.ID) (*meeting, *diagnose.Finding) {
-	switch mt := e.meetings[id]; {
-	case mt != nil:
-		return mt, nil
-	case e.idsIssued > 0 && bytes.HasPrefix(id[:], e.idPrefix[:]):
-		return nil, refusal(backend.ErrInvalidUsage, "the ID has made its communicator already; each needs a new one")
+// newMeetingOn returns a meeting that can be found by an ID until it succeeds.
+func (e *Engine) newMeetingOn(id backend.ID) *meeting {
+	mt := &meeting{ids: []backend.ID{id}}
+	mt.failed = func() { e.closeDoors(mt) }
+	mt.closed = func() {
+		e.closeDoors(mt)
+		for _, id := range mt.ids {
+			delete(e.meetings, id)
+		}
 	}
-	return nil, refusal(backend.ErrInvalidArgument, "the ID was not made by this backend")
+	e.meetings[id] = mt
+	return mt
+}
+
+func usedID() *diagnose.Finding {
+	return refusal(backend.ErrInvalidUsage, "the ID has made its communicator already; each needs a new one")
+}
+
+// wrongDoor returns why a rank that is new cannot use the meeting's ID, or nil.
+func (mt *meeting) wrongDoor(g *guest) *diagnose.Finding {
+	switch {
+	case mt.visit != nil: // the maker knows
+	case mt.present == 0 && g.call.Kind == backend.Grow:
+		return refusal(backend.ErrInvalidArgument, "the ID is from NewID, and Join needs one from NewGrowID")
+	case mt.present > 0 && g.call.Kind != backend.Grow:
+		return refusal(backend.ErrInvalidArgument, "the ID is from NewGrowID, so it is for Join")
+	case g.rank < mt.present:
+		return refusal(backend.ErrInvalidArgument, "rank %d is taken: the communicator has %d ranks already", g.rank, mt.present)
+	}
+	return nil
 }
 
 func refusal(class error, format string, args ...any) *diagnose.Finding {
@@ -64,7 +92,8 @@ func (e *Engine) Connect(ctx context.Context, joins []backend.Join) ([]backend.C
 	}
 	guests := make([]*guest, len(joins))
 	for i, j := range joins {
-		guests[i] = newGuest(kind, seat{device: j.Device.(*Handle).device, config: j.Config}, j.Rank, j.Size, j.Site)
+		d := j.Device.(*Handle).device
+		guests[i] = newGuest(kind, seat{device: d, config: j.Config, place: d.info.Ordinal}, j.Rank, j.Size, j.Site)
 	}
 	e.mu.Lock()
 	mt, f := e.meetingFor(ids, guests[0])
@@ -73,39 +102,74 @@ func (e *Engine) Connect(ctx context.Context, joins []backend.Join) ([]backend.C
 		return nil, f.For(&guests[0].call)
 	}
 	e.arrive(ctx, mt, guests...)
-	return e.await(ctx, mt, guests...)
+	conns, err := e.await(ctx, mt, guests...)
+	if len(ids) > 1 && err == nil && guests[0].rank == 0 {
+		for _, id := range slices.SortedFunc(slices.Values(ids), compareIDs)[1:] {
+			if !slices.Contains(mt.ids, id) {
+				e.retireID(id)
+			}
+		}
+	}
+	return conns, err
 }
 
-// meetingFor returns the meeting at which g may join by some IDs.
+// meetingFor returns the meeting at which g may join by some IDs. That is the lowest
+// one's, so that ranks which list them in different orders still meet, and disagree.
 func (e *Engine) meetingFor(ids []backend.ID, g *guest) (*meeting, *diagnose.Finding) {
 	if g.size > schedule.MaxRanks {
 		return nil, tooManyRanks(g.size)
 	}
-	serials := make([]uint64, len(ids))
-	for i, id := range ids {
-		switch mt, f := e.meetingOf(id); {
-		case f != nil:
-			return nil, f
-		case mt.present == 0 && g.call.Kind == backend.Grow:
-			return nil, refusal(backend.ErrInvalidArgument, "the ID is from NewID, and Join needs one from NewGrowID")
-		case mt.present > 0 && g.call.Kind != backend.Grow:
-			return nil, refusal(backend.ErrInvalidArgument, "the ID is from NewGrowID, so it is for Join")
-		case g.rank < mt.present:
-			return nil, refusal(backend.ErrInvalidArgument, "rank %d is taken: the communicator has %d ranks already", g.rank, mt.present)
-		}
-		serials[i] = binary.BigEndian.Uint64(id[len(e.idPrefix):])
-	}
-	if len(slices.Compact(slices.Sorted(slices.Values(serials)))) < len(ids) {
+	checksum, f := e.checkIDs(ids, g)
+	sorted := slices.Compact(slices.SortedFunc(slices.Values(ids), compareIDs))
+	switch {
+	case f != nil:
+		return nil, f
+	case len(sorted) < len(ids):
 		return nil, refusal(backend.ErrInvalidArgument, "an ID appears twice in the list")
 	}
+	mt, f := e.visit(sorted[0])
+	if f != nil {
+		return nil, f
+	}
+	if f := mt.repeats(g); f != nil {
+		return nil, f
+	}
 	if len(ids) == 1 {
-		mt := e.meetings[ids[0]]
 		mt.site = g.call.Site
 		return mt, nil
 	}
-	list, _ := binary.Append(nil, binary.BigEndian, serials) // it fails only for other types
-	g.call.Fields[1].Value = fmt.Sprintf("%d with checksum %08x", len(ids), crc32.ChecksumIEEE(list))
-	return e.mergeMeetings(ids, g), nil
+	g.call.Fields[1].Value = fmt.Sprintf("%d with checksum %08x", len(ids), checksum)
+	return e.mergeMeetings(slices.DeleteFunc(sorted, func(id backend.ID) bool { return e.meetings[id] == nil }), g), nil
+}
+
+func compareIDs(a, b backend.ID) int { return bytes.Compare(a[:], b[:]) }
+
+// checkIDs says what is wrong with any of g's IDs, as far as this simulator can know.
+// Their checksum is the same in every run, if they have one maker.
+func (e *Engine) checkIDs(ids []backend.ID, g *guest) (checksum uint32, f *diagnose.Finding) {
+	var (
+		list  []byte
+		maker [16]byte
+	)
+	for i, id := range ids {
+		t, err := wire.ParseID(id)
+		switch mt := e.meetings[id]; {
+		case err != nil:
+			return 0, refusal(backend.ErrInvalidArgument, "%v", err)
+		case mt != nil:
+			f = mt.wrongDoor(g)
+		case e.idsIssued > 0 && t.Maker == e.idPrefix:
+			f = usedID()
+		}
+		if f != nil {
+			return 0, f
+		}
+		if list = binary.BigEndian.AppendUint64(list, t.Serial); i > 0 && t.Maker != maker {
+			list = append(append(list, maker[:]...), t.Maker[:]...)
+		}
+		maker = t.Maker
+	}
+	return crc32.ChecksumIEEE(list), nil
 }
 
 // mergeMeetings makes several IDs lead to one meeting, so that ranks whose lists have any
@@ -118,21 +182,21 @@ func (e *Engine) mergeMeetings(ids []backend.ID, g *guest) *meeting {
 		}
 	}
 	if len(begun) == 0 {
-		mt, ids := e.meetings[ids[0]], slices.Clone(ids)
-		mt.closed = func() {
-			for _, id := range ids {
-				delete(e.meetings, id)
-			}
-		}
-		begun = append(begun, mt)
+		begun = append(begun, e.meetings[ids[0]])
 	} else if len(begun) > 1 && slices.ContainsFunc(begun, func(mt *meeting) bool { return mt.failure == nil }) {
 		f := disagreement(g, begun...)
 		for _, mt := range begun {
 			mt.fail(f)
 		}
 	}
+	mt := begun[0]
 	for _, id := range ids {
-		e.meetings[id] = begun[0]
+		if e.meetings[id] != mt {
+			e.meetings[id], mt.ids = mt, append(mt.ids, id)
+		}
 	}
-	return begun[0]
+	if mt.failure != nil {
+		e.closeDoors(mt)
+	}
+	return mt
 }

@@ -17,7 +17,8 @@ type control struct {
 	split  backend.SplitRequest
 	child  *Member
 	window *Window
-	guest  *guest // of a Grow
+	guest  *guest      // of a Grow
+	growID *backend.ID // of a ghost's Grow, if its process made it
 }
 
 // call issues a control call and waits for it.

@@ -90,6 +90,7 @@ func (e *Engine) failDeadlocked() {
 	}
 	s.deviceOrder = true
 	s.pass++
+	e.tellStuck()
 	for _, t := range tasks {
 		f := s.task(t)
 		for i := range t.ops {

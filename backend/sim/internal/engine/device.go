@@ -12,6 +12,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/remote"
 )
 
 // device is one simulated GPU.
@@ -34,6 +35,9 @@ type device struct {
 	random         *rand.Rand
 	exportsEvents  bool   // another device has waited for one of its events
 	attending      *guest // at a meeting of a Shrink
+
+	process *remote.Peer // set if it is a ghost's
+	network *network     // of that process, or else of the latest launch that had ghosts
 }
 
 // Handle is a backend.Device.

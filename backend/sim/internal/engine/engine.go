@@ -8,6 +8,8 @@
 //
 // One mutex guards all of that, so every diagnosis sees a consistent state. The engine
 // has no goroutine of its own: whoever changes the state carries out what follows.
+//
+// Ranks in other processes are ghosts (ghost.go), which act on the messages of a network.
 package engine
 
 import (
@@ -17,7 +19,9 @@ import (
 	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/backend/sim/internal/trace"
 	"github.com/goccl/goccl/internal/tuning"
 )
@@ -34,6 +38,9 @@ type Settings struct {
 	Seed                uint64
 	Trace               *trace.Recorder
 	System              tuning.System
+	Network             remote.Settings
+	// Agreement is the options that all processes of a communicator must share.
+	Agreement []diagnose.Field
 }
 
 // Engine is the state of one simulator.
@@ -50,6 +57,12 @@ type Engine struct {
 	idPrefix  [16]byte
 	idsIssued uint64
 
+	doors    map[backend.ID]*network // whose meetings are not over
+	networks map[*network]struct{}   // that serve communicators
+	encoded  []byte
+	watching bool               // probeWaits is due
+	waves    [2]map[waveAt]bool // the probes seen lately, and before that
+
 	// Consequences of a change, which unlock carries out.
 	revoked    []*Member
 	resumable  []*op // one-sided ops whose turn has come
@@ -58,6 +71,10 @@ type Engine struct {
 	released   *task
 	ready      jobQueue
 	records    []slog.Record
+	fresh      []*comm   // that span processes, and have not caught up
+	leaving    []*Member // ghosts that have left, and are not revoked yet
+	deserted   []*network
+	unflushed  []*remote.Peer
 	inlined    int // jobs run under this hold of the mutex
 
 	parked   int // goroutines asleep in a wait
@@ -74,6 +91,8 @@ func New(settings Settings) *Engine {
 		devices:  make(map[*device]struct{}),
 		shared:   make(map[int]*device),
 		meetings: make(map[backend.ID]*meeting),
+		doors:    make(map[backend.ID]*network),
+		networks: make(map[*network]struct{}),
 	}
 }
 
@@ -96,6 +115,7 @@ func (e *Engine) advance() {
 				e.abandon(t)
 			}
 			e.failedFast = nil
+		case len(e.networks) > 0 && e.advanceNetworks():
 		case e.parked > 0 && len(e.suspects) > 0:
 			// Only a sleeper needs a deadlock proven, so calls that match at once never pay for it.
 			e.findDeadlocks()
@@ -113,7 +133,11 @@ func (e *Engine) unlockAndTake() jobQueue {
 	e.released, e.ready, e.inlined = nil, jobQueue{}, 0
 	records := e.records
 	e.records = nil
-	e.mu.Unlock()
+	if len(e.unflushed) > 0 {
+		e.unlockAndFlush()
+	} else {
+		e.mu.Unlock()
+	}
 	e.emit(records)
 	for released != nil {
 		t := released

@@ -120,7 +120,7 @@ func (e *Engine) stall(t *task, cause error) diagnose.Stall {
 			if o := &t.ops[i]; o.state == running || o.state == waiting || o.state == queued && t.timer != nil {
 				w := o.wait()
 				s.Waits = append(s.Waits, w)
-				if next == nil && len(s.Idle) == 0 && len(w.For) > 0 {
+				if next == nil && len(s.Idle) == 0 && len(w.For) > 0 && o.state != running {
 					next, s.Idle = o.member.comm.holdUp(w.For)
 				}
 			}
@@ -156,6 +156,9 @@ func (o *op) wait() diagnose.Wait {
 	if o.member != nil {
 		w.DeviceOf = o.member.comm.deviceOf
 	}
+	if o.state == running && o.job.links != nil {
+		w.For = o.job.links.Awaited()
+	}
 	if o.state != waiting {
 		return w
 	}
@@ -178,7 +181,7 @@ func (t *task) queuedBehind(order diagnose.Order) diagnose.Wait {
 	return w
 }
 
-func (c *comm) deviceOf(rank int) int { return c.members[rank].device.info.Ordinal }
+func (c *comm) deviceOf(rank int) int { return c.members[rank].place }
 
 // snapshot describes a task by its first op.
 func (t *task) snapshot() diagnose.Call {

@@ -26,11 +26,15 @@ func (e *Engine) holdBack(t *task) bool {
 	if f := t.fault(DieBefore); f != nil {
 		e.kill(t.device, f)
 	}
-	if f := t.fault(DieDuring); f != nil && t.ops[0].call.Kind == backend.Signal { // which has no middle
+	if f := t.fault(DieDuring); f != nil && t.ops[0].hasNoMiddle() {
 		e.kill(t.device, f)
 	}
 	return false
 }
+
+// hasNoMiddle reports whether a rank that dies during the op must do so at its turn.
+// Other processes would else finish the call, knowing of no fault.
+func (o *op) hasNoMiddle() bool { return o.call.Kind == backend.Signal || o.member.comm.span != nil }
 
 // kill takes a device out of all its communicators.
 func (e *Engine) kill(d *device, f *Fault) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/backend/sim/internal/fused"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/backend/sim/internal/remote"
 )
 
 const (
@@ -30,6 +31,10 @@ type job struct {
 	procs  int
 	faulty bool // an op's task has faults
 	next   *job // in a jobQueue
+
+	// With ghosts, it either is small and has their inputs, or uses links.
+	small bool
+	links *remote.Links
 
 	// whole, if set, is all of the work, in place of fused units. It may block.
 	whole  func(context.Context) error
@@ -76,7 +81,7 @@ func (e *Engine) recycle(j *job) {
 	clear(j.ops) // an idle job must not keep a communicator alive
 	clear(j.call.Ranks)
 	clear(j.call.Channels)
-	j.fused, j.faulty = fused.Work{}, false
+	j.fused, j.faulty, j.small, j.links = fused.Work{}, false, false, nil
 	j.ops, j.call.Ranks, j.call.Channels = j.ops[:0], j.call.Ranks[:0], j.call.Channels[:0]
 	j.whole, j.ctx, j.cancel, j.err, j.stoppedBy = nil, nil, nil, nil, nil
 	if len(j.home.idleJobs) < maxIdleJobs {
@@ -86,7 +91,7 @@ func (e *Engine) recycle(j *job) {
 
 // dispatch runs a job that is ready, at once if it is small.
 func (e *Engine) dispatch(j *job) {
-	if j.whole == nil && !j.faulty && j.fused.Traffic <= inlineTraffic && e.inlined < maxInlined {
+	if j.whole == nil && !j.faulty && (j.fused.Traffic <= inlineTraffic || j.small) && e.inlined < maxInlined {
 		e.inlined++
 		for unit := range j.fused.Units {
 			j.runUnit(unit)

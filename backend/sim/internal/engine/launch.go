@@ -155,7 +155,9 @@ func (e *Engine) addMember(t *task, o *op, m *Member) {
 		m.issued++
 		o.call.Seq = m.issued
 	}
-	t.join(m.chain, commOrder)
+	if t.join(m.chain, commOrder); m.comm.span != nil {
+		t.device.network = m.comm.span.network
+	}
 	if !e.settings.RelaxDeviceOrder {
 		t.join(&t.device.order, deviceOrder)
 	}

@@ -22,6 +22,9 @@ type meeting struct {
 	closed  func() // called when it succeeds
 	failed  func() // called, if set, when it fails
 
+	// Of an Init or a Grow: the IDs that lead to it and, if another simulator holds it, the way there.
+	ids   []backend.ID
+	visit *network
 	// Of a Grow: the ranks that there are, and where a rank last called.
 	present int
 	site    backend.Site
@@ -42,6 +45,7 @@ type guest struct {
 	call       diagnose.Call // with the fields to agree on
 	parent     *Member       // nil for a rank that is new
 	meeting    *meeting
+	options    []diagnose.Field // of a ghost's simulator
 }
 
 func tooManyRanks(size int) *diagnose.Finding {
@@ -71,7 +75,9 @@ func (e *Engine) await(ctx context.Context, mt *meeting, guests ...*guest) ([]ba
 	select {
 	case <-mt.over:
 	case <-ctx.Done():
-		e.mu.Lock()
+		if e.mu.Lock(); mt.visit != nil {
+			mt.visit.giveUp(guests[0], ctx.Err())
+		}
 		mt.fail(diagnose.MeetingExpired(&guests[0].call, ctx.Err(), mt.missing()))
 		e.unlock()
 	}
@@ -103,6 +109,10 @@ func (e *Engine) seat(mt *meeting, g *guest) {
 		return
 	}
 	mt.guests[g.rank], mt.devices[g.device] = g, g
+	if mt.visit != nil {
+		mt.visit.join(g)
+		return
+	}
 	if len(mt.guests) < g.size {
 		return
 	}
@@ -110,7 +120,17 @@ func (e *Engine) seat(mt *meeting, g *guest) {
 	for rank := range seats {
 		seats[rank] = mt.guests[rank].seat
 	}
-	mt.comm = e.newComm(mt.name(), seats)
+	name, id := mt.name(), uint64(0)
+	if mt.expected != nil {
+		id = mt.shrunkID()
+	} else if id = e.sendRoster(mt, name, seats); mt.failure != nil {
+		return
+	}
+	mt.succeed(e.newComm(name, seats, id))
+}
+
+func (mt *meeting) succeed(c *comm) {
+	mt.comm = c
 	mt.closed()
 	close(mt.over)
 }
@@ -162,7 +182,7 @@ func (mt *meeting) fail(f *diagnose.Finding) {
 // missing returns the ranks that have not arrived; in a Shrink, by their old numbers.
 func (mt *meeting) missing() []int {
 	var ranks []int
-	for rank := 0; mt.first != nil && rank < mt.first.size; rank++ {
+	for rank := 0; mt.first != nil && mt.visit == nil && rank < mt.first.size; rank++ {
 		switch {
 		case mt.guests[rank] != nil:
 		case mt.expected != nil:

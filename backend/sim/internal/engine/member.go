@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/fused"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/internal/schedule"
 )
 
@@ -30,6 +31,8 @@ type comm struct {
 	shrinks []*meeting // in progress
 	// recovery has the same ranks, and serves Split after Revoke.
 	recovery *comm
+
+	span *span // nil if all its ranks are in this process
 }
 
 // Member is a backend.Conn.
@@ -38,6 +41,8 @@ type Member struct {
 	comm   *comm
 	rank   int
 	device *device
+	place  int // its device's number, in errors
+	ghost  *ghost
 	config backend.Config
 	chain  *queue // its launch order
 	last   finishedCall
@@ -56,6 +61,11 @@ type Member struct {
 	shrinking    *guest   // while it is in Shrink
 	growing      *meeting // of its latest Grow
 	missedShrink *meeting // failed before it arrived
+	shrinks      int      // that it has called
+
+	// Where there are ghosts: the calls that it has told each process of, and its windows by number.
+	told    map[*remote.Peer]int
+	windows map[int]*Window
 
 	running int           // its ops in jobs
 	quiet   chan struct{} // closed when running drops to 0
@@ -71,25 +81,32 @@ type finishedCall struct {
 type seat struct {
 	device *device
 	config backend.Config
+	place  int
 	sharer *Member // a parent whose launch order it shares, or nil
 }
 
 // newComm makes a communicator. It takes the name from rank 0's config, if that has one.
-func (e *Engine) newComm(name string, seats []seat) *comm {
+// Other processes know it by id.
+func (e *Engine) newComm(name string, seats []seat, id uint64) *comm {
 	c := &comm{name: name, members: make([]*Member, len(seats)), table: match.NewTable[*op](len(seats))}
 	if given := seats[0].config.CommName; given != "" {
 		c.name = given
 	}
 	fewest, most := schedule.MaxChannels, schedule.MaxChannels
 	for rank, s := range seats {
-		m := &Member{engine: e, comm: c, rank: rank, device: s.device, config: s.config, chain: new(queue)}
+		m := &Member{engine: e, comm: c, rank: rank, device: s.device, place: s.place, config: s.config, chain: new(queue)}
 		if s.sharer != nil {
 			m.chain = s.sharer.chain
 		}
-		c.members[rank], s.device.members = m, append(s.device.members, m)
+		if c.members[rank] = m; s.device.process != nil {
+			m.ghost = new(ghost)
+		} else {
+			s.device.members = append(s.device.members, m)
+		}
 		fewest, most = min(fewest, valueOr(s.config.MinCTAs, 1)), min(most, valueOr(s.config.MaxCTAs, most))
 	}
 	c.layout = e.settings.Planner.Layout(len(seats), fewest, most)
+	e.spanProcesses(c, id)
 	e.logNewComm(c)
 	return c
 }
@@ -127,7 +144,9 @@ func (m *Member) Close(how backend.Departure) error {
 		e.stopSharers(m, how.Reason)
 	}
 	e.depart(m, how)
-	m.unlockAndQuiesce()
+	if m.unlockAndQuiesce(); m.comm.span != nil {
+		m.seeOff()
+	}
 	return nil
 }
 
@@ -148,10 +167,13 @@ func (e *Engine) depart(m *Member, how backend.Departure) {
 	if r := m.comm.recovery; r != nil {
 		e.depart(r.members[m.rank], how)
 	}
+	if m.comm.span != nil {
+		m.tellGone()
+	}
 }
 
 // unlockAndQuiesce returns when no job is inside the member's buffers. Jobs have all
-// their ranks, so this waits for no peer.
+// their ranks, or else stop when a member leaves, so this waits for no peer.
 func (m *Member) unlockAndQuiesce() {
 	if m.running > 0 && m.quiet == nil {
 		m.quiet = make(chan struct{})

@@ -8,6 +8,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/backend/sim/internal/wire"
 )
 
 // Window is a backend.Window.
@@ -16,6 +17,10 @@ type Window struct {
 	data   []byte // nil after Deregister
 	size   int
 	peers  []*Window // by rank
+
+	// Set if the communicator has ghosts.
+	member *Member
+	number int
 }
 
 // RegisterWindow implements backend.WindowMaker.
@@ -51,7 +56,9 @@ func joinWindows(calls []*match.Call[*op]) {
 func (w *Window) Deregister() error {
 	w.engine.mu.Lock()
 	defer w.engine.unlock()
-	w.data = nil
+	if w.data = nil; w.member != nil {
+		w.tellDeregister()
+	}
 	return nil
 }
 
@@ -77,7 +84,9 @@ func (m *Member) checkPut(call *backend.Call, site backend.Site) error {
 
 func (e *Engine) noteOneSided(m *Member) {
 	if c := m.comm; !m.usesOneSided {
-		m.usesOneSided = true
+		if m.usesOneSided = true; c.span != nil && m.isLocal() {
+			m.tellCall(&wire.FirstOneSided{About: m.about()}, c.span.peers...)
+		}
 		if c.oneSidedUsers++; c.oneSidedUsers == len(c.members) {
 			for _, o := range c.gated {
 				o.gated = false
@@ -121,7 +130,9 @@ func (o *op) heldInGroup() bool {
 
 func (e *Engine) beginOneSided(o *op) {
 	c := o.member.comm
-	o.state = waiting
+	if o.state = waiting; c.span != nil {
+		e.watch()
+	}
 	switch peer := c.members[o.call.Peer]; {
 	case c.neverOneSided != nil:
 		e.loseAtGate(o)
@@ -134,11 +145,13 @@ func (e *Engine) beginOneSided(o *op) {
 		e.lose(o, peer)
 	case o.call.Kind == backend.Signal:
 		e.settle(o, nil)
-	case o.window.peers[peer.rank].data == nil:
+	case !o.window.peers[peer.rank].registered():
 		f := refusal(backend.ErrInvalidUsage, "rank %d has deregistered its part of the window", peer.rank)
 		f.Ranks, f.Reason = []int{peer.rank}, "put to a window that was gone"
 		f.Hint = "a rank must wait for every put to it before it calls Deregister"
 		e.fail(o, f, nil)
+	case peer.isGhost():
+		e.putToGhost(o, peer)
 	default:
 		o.buffers.Recv = o.window.peers[peer.rank].data[o.offset:][:len(o.buffers.Send)]
 		e.runCopy(o)
@@ -155,7 +168,11 @@ func (e *Engine) continueOneSided(o *op) {
 			break
 		}
 	}
-	if o.call.Kind != backend.WaitSignal {
+	switch peer := m.comm.members[o.call.Peer]; {
+	case o.call.Kind == backend.WaitSignal:
+	case peer.isGhost():
+		m.tellCall(&wire.Signal{About: m.about(), To: peer.rank}, peer.device.process)
+	default:
 		e.decide(m.comm, m.comm.table.Signal(m.rank, o.call.Peer))
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/backend/sim/internal/wire"
 	"github.com/goccl/goccl/coll/dtype"
 )
 
@@ -38,6 +39,8 @@ type op struct {
 	window  *Window
 	offset  int // in the peer's window
 	kernel  *kernelCall
+
+	announced *wire.Announce // of a ghost's
 }
 
 // begin is an op's turn.
@@ -49,6 +52,7 @@ func (e *Engine) begin(o *op) {
 	case m.absence != nil: // evict will settle it
 	case o.call.Kind.OneSided():
 		e.beginOneSided(o)
+	case m.comm.span != nil && !e.announce(o):
 	default:
 		o.state = waiting
 		e.decide(m.comm, m.comm.table.Post(&o.call))

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/backend/sim/internal/wire"
 	"github.com/goccl/goccl/internal/ranklist"
 	"github.com/goccl/goccl/internal/schedule"
 )
@@ -30,7 +32,9 @@ func (m *Member) Shrink(ctx context.Context, req backend.ShrinkRequest) (backend
 		e.mu.Lock()
 	}
 	g := m.shrinkGuest(&req)
-	m.shrinking = g
+	if m.shrinking = g; m.comm.span != nil {
+		m.tellShrink(&req)
+	}
 	mt := m.shrinkMeeting(g, req.Exclude)
 	e.arrive(ctx, mt, g)
 
@@ -46,6 +50,9 @@ func (m *Member) Shrink(ctx context.Context, req backend.ShrinkRequest) (backend
 		m.device.attending = nil
 	}
 	if err != nil {
+		if m.comm.span != nil {
+			e.tell(&wire.Withdraw{About: m.about(), Finding: *mt.failure}, m.comm.span.peers...)
+		}
 		return nil, g.ownFailure(ctx, err, m.gone)
 	}
 	return conns[0], nil
@@ -71,6 +78,7 @@ func (m *Member) shrinkGuest(req *backend.ShrinkRequest) *guest {
 	if m.absence != nil {
 		share = nil
 	}
+	m.shrinks++
 	below, _ := slices.BinarySearch(req.Exclude, m.rank)
 	g := &guest{seat: m.childSeat(req.Config, share), parent: m, rank: m.rank - below, size: m.Size() - len(req.Exclude)}
 	excluded := ranklist.Format(req.Exclude)
@@ -98,9 +106,13 @@ func (m *Member) shrinkMeeting(g *guest, exclude []int) *meeting {
 	}
 
 	mt := &meeting{exclusion: g.call.Fields[0], name: func() string { return c.childName("shrink") }}
-	mt.closed = func() { c.shrinks = slices.DeleteFunc(c.shrinks, func(o *meeting) bool { return o == mt }) }
+	forget := func() { c.shrinks = slices.DeleteFunc(c.shrinks, func(o *meeting) bool { return o == mt }) }
+	mt.closed = func() {
+		forget()
+		mt.dismissGhosts()
+	}
 	mt.failed = func() {
-		mt.closed()
+		forget()
 		for _, survivor := range mt.expected {
 			if g := survivor.shrinking; g == nil || g.meeting != nil && g.meeting.failure != nil && g.meeting.failure != mt.failure {
 				survivor.missedShrink = mt
@@ -145,10 +157,11 @@ func (mt *meeting) seats(m *Member) bool {
 	return expected && mt.guests[rank] != nil
 }
 
-// leaveMeetings fails the Shrinks that need a member which is gone.
+// leaveMeetings fails the Shrinks that need a member which is gone. A ghost that has arrived may
+// have finished already; if not, its process says so.
 func (m *Member) leaveMeetings() {
 	for _, mt := range slices.Clone(m.comm.shrinks) {
-		if mt.expects(m) {
+		if mt.expects(m) && (m.isLocal() || !mt.seats(m)) {
 			mt.fail(diagnose.Lost(&mt.first.call, m.gone))
 		}
 	}
@@ -174,7 +187,10 @@ func (m *Member) NewGrowID() (backend.ID, error) {
 	if c.growth != nil {
 		return backend.ID{}, m.refuse(backend.ErrInvalidUsage, "NewGrowID", "the next Grow has its ID already; one rank makes one for each Grow")
 	}
-	id, mt := e.newMeeting()
+	id, mt, err := e.newMeeting(true)
+	if err != nil {
+		return backend.ID{}, m.refuse(backend.ErrInvalidUsage, "NewGrowID", err.Error())
+	}
 	mt.present, mt.name, c.growth = len(c.members), func() string { return c.childName("grow") }, mt
 	return id, nil
 }
@@ -211,17 +227,48 @@ func (g *guest) ownFailure(ctx context.Context, err error, left *diagnose.Absenc
 }
 
 func (e *Engine) seatPresentRanks(c *comm, calls []*match.Call[*op]) *diagnose.Finding {
-	mt := c.growth
-	if mt == nil {
-		f := refusal(backend.ErrInvalidUsage, "no rank of %q has called NewGrowID, so no newcomer can join", c.name)
-		f.Hint = "one rank calls NewGrowID before its Grow, and hands the ID to the newcomers"
+	mt, f := e.growthOf(c, calls)
+	if f != nil {
 		return f
 	}
-	c.growth = nil
 	mt.open()
 	for _, call := range calls {
-		call.Owner.member.growing, mt.site = mt, call.Owner.task.site
-		e.seat(mt, call.Owner.control.guest)
+		// A ghost's process seats it. Only the ID's maker can tell whether one that leaves was still needed.
+		m := call.Owner.member
+		if m.isLocal() || mt.visit == nil {
+			m.growing, mt.site = mt, call.Owner.task.site
+		}
+		if m.isLocal() {
+			e.seat(mt, call.Owner.control.guest)
+		}
 	}
 	return nil
+}
+
+// growthOf takes the meeting of a Grow, whose ID some process has made.
+func (e *Engine) growthOf(c *comm, calls []*match.Call[*op]) (*meeting, *diagnose.Finding) {
+	own, ids := c.growth, make(map[backend.ID]bool)
+	if c.growth = nil; own != nil {
+		ids[own.ids[0]] = true
+	}
+	for _, call := range calls {
+		if id := call.Owner.control.growID; id != nil {
+			ids[*id] = true
+		}
+	}
+	if len(ids) != 1 {
+		f := refusal(backend.ErrInvalidUsage, "no rank of %q has called NewGrowID, so no newcomer can join", c.name)
+		f.Hint = "one rank calls NewGrowID before its Grow, and hands the ID to the newcomers"
+		if len(ids) > 1 {
+			f.Detail = fmt.Sprintf("ranks of %q in %d processes have called NewGrowID", c.name, len(ids))
+		}
+		if own != nil {
+			own.fail(f)
+		}
+		return nil, f
+	}
+	if own != nil {
+		return own, nil
+	}
+	return e.visit(slices.Collect(maps.Keys(ids))[0])
 }

@@ -20,7 +20,9 @@ func (e *Engine) revoke(m *Member, err *backend.Error, why diagnose.Absence) {
 		why.Rank, why.Last = m.rank, m.lastCall()
 		m.absence, m.err = &why, err
 		e.revoked = append(e.revoked, m)
-		e.logDeparture(m)
+		if e.logDeparture(m); m.comm.span != nil {
+			m.tellLeave()
+		}
 	}
 }
 
@@ -36,6 +38,9 @@ func (e *Engine) stop(m *Member, call, reason string, blames []int) {
 
 // fail revokes the member of an op that is in no job. Root is the absence that caused it, if any.
 func (e *Engine) fail(o *op, f *diagnose.Finding, root *diagnose.Absence) {
+	if o.member.isGhost() { // only its own process revokes it
+		return
+	}
 	// A member that is out already keeps its own reason, rather than a lost peer.
 	if o.err == nil && (root == nil || o.member.absence == nil) {
 		call := o.snapshot()
@@ -60,7 +65,7 @@ func (e *Engine) failAll(calls []*match.Call[*op], f *diagnose.Finding) {
 
 // lose fails an op that needs an absent member.
 func (e *Engine) lose(o *op, absent *Member) {
-	if o.state = waiting; o.member.absence == nil {
+	if o.state = waiting; o.member.absence == nil && o.member.isLocal() {
 		call := o.snapshot()
 		e.fail(o, diagnose.Lost(&call, absent.absence), absent.absence.Origin())
 	}
@@ -91,7 +96,7 @@ func (e *Engine) evict(m *Member) {
 		switch {
 		case o.state != running:
 			e.settle(o, m.errorOf(o))
-		case !m.absence.Clean && o.job.stoppedBy == nil:
+		case (!m.absence.Clean || o.job.links != nil) && o.job.stoppedBy == nil:
 			o.job.stoppedBy = m
 			o.job.interrupt()
 		}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
@@ -53,7 +54,14 @@ func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 	if header.Kind == backend.AllToAllV && !e.agreeOnPairs(calls) || !e.keepApart(c, calls) {
 		return
 	}
-	j := e.newJob(firstCall(calls).Owner.task.device)
+	home, shared := firstCall(calls).Owner, c.span != nil && hasGhost(calls)
+	if shared {
+		if !e.agreeOnSchedule(c, calls) {
+			return
+		}
+		home = calls[slices.IndexFunc(calls, func(c *match.Call[*op]) bool { return c.Owner.member.isLocal() })].Owner
+	}
+	j := e.newJob(home.task.device)
 	for _, call := range calls {
 		o := call.Owner
 		if j.add(o); o.scalar != nil {
@@ -67,9 +75,12 @@ func (e *Engine) runMatched(c *comm, calls []*match.Call[*op]) {
 		e.recycle(j)
 		return
 	}
-	if e.settings.Stepped || j.faulty {
+	switch {
+	case shared:
+		e.prepareShare(c, j)
+	case e.settings.Stepped || j.faulty:
 		j.whole = j.runStepped
-	} else {
+	default:
 		j.fused.Prepare(&j.call, &c.scratch)
 	}
 	e.dispatch(j)
@@ -88,7 +99,7 @@ func (e *Engine) agreeOnPairs(calls []*match.Call[*op]) bool {
 	for from, sender := range calls {
 		for to, receiver := range calls {
 			s, r := sender.Owner, receiver.Owner
-			sent, wanted := len(s.buffers.Sends[to]), len(r.buffers.Recvs[from])
+			sent, wanted := s.sendsTo(to), r.wantsFrom(from)
 			if sent == wanted && (sent == 0 || s.listType == r.listType) {
 				continue
 			}
@@ -102,6 +113,20 @@ func (e *Engine) agreeOnPairs(calls []*match.Call[*op]) bool {
 	return true
 }
 
+func (o *op) sendsTo(rank int) int {
+	if o.announced != nil {
+		return o.announced.Pairs.Sends[rank]
+	}
+	return len(o.buffers.Sends[rank])
+}
+
+func (o *op) wantsFrom(rank int) int {
+	if o.announced != nil {
+		return o.announced.Pairs.Recvs[rank]
+	}
+	return len(o.buffers.Recvs[rank])
+}
+
 // finish settles the ops of a job that everyone has left.
 func (e *Engine) finish(j *job) {
 	defer e.recycle(j)
@@ -110,7 +135,7 @@ func (e *Engine) finish(j *job) {
 			o.member.jobEnded()
 		}
 	}
-	if e.failBroken(j) || j.faulty && j.stoppedBy == nil && e.strike(j) {
+	if e.failBroken(j) || j.links != nil && e.failShare(j) || j.faulty && j.stoppedBy == nil && e.strike(j) {
 		return
 	}
 	complete := j.err == nil && (j.whole != nil || int(j.claimed.Load()) >= j.fused.Units)
@@ -147,7 +172,7 @@ func (e *Engine) failInternally(j *job, err error) {
 
 // failRunning fails an op that was matched, because of an absent member.
 func (e *Engine) failRunning(o *op, absent *Member) {
-	if m := o.member; m.evicted {
+	if m := o.member; m.evicted && m.isLocal() {
 		e.settle(o, m.errorOf(o))
 	} else {
 		e.lose(o, absent)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/wire"
 )
 
 // search is a depth-first walk of the waits. Its methods return the deadlock that
@@ -16,6 +17,8 @@ type search struct {
 	// Marks of the current pass are valid, and findings from firstPass on.
 	firstPass, pass uint64
 	path            []step
+	// crossing, if set, is told of each wait for a ghost, which is last on the path.
+	crossing func(wire.Edge, *Member)
 }
 
 // mark is a search's note on a task or a collective.
@@ -94,15 +97,36 @@ func (s *search) op(o *op) (f *diagnose.Finding) {
 	for rank := o.nextMissing(0); rank >= 0 && f == nil; rank = o.nextMissing(rank + 1) {
 		switch peer := members[rank]; {
 		case o.gated:
-			f = s.host(peer, true)
+			f = s.blocker(peer, wire.NextOneSided, 0)
 		case o.call.Kind == backend.WaitSignal:
-			f = s.signaller(peer, o.member.rank)
+			f = s.blocker(peer, wire.NextSignal, o.member.rank)
 		default:
-			f = s.member(peer)
+			f = s.blocker(peer, wire.NextCall, 0)
 		}
 	}
 	s.pop()
 	return f
+}
+
+// blocker follows what keeps a member from acting in some way. A signal is for waiter.
+func (s *search) blocker(m *Member, way wire.Way, waiter int) *diagnose.Finding {
+	switch g := m.ghost; {
+	case g == nil:
+	case g.stuck != nil && g.stuck.Ways[way]:
+		return &g.stuck.Finding
+	case s.crossing != nil:
+		s.crossing(wire.Edge{About: m.about(), Way: way, Waiter: waiter, Heard: g.heard}, m)
+		return nil
+	default:
+		return nil
+	}
+	switch way {
+	case wire.NextCall:
+		return s.member(m)
+	case wire.NextSignal:
+		return s.signaller(m, waiter)
+	}
+	return s.host(m, way == wire.NextOneSided)
 }
 
 // mark returns the note of an op that is a node of its own, or nil.
@@ -173,7 +197,7 @@ func (s *search) shrink(g *guest) *diagnose.Finding {
 	s.path = append(s.path, step{guest: g})
 	for rank, m := range mt.expected {
 		if f == nil && mt.guests != nil && mt.guests[rank] == nil {
-			f = s.host(m, false)
+			f = s.blocker(m, wire.NextShrink, 0)
 		}
 	}
 	s.pop()
@@ -195,8 +219,11 @@ func describeCycle(cycle []step) []diagnose.Wait {
 			start = i
 		}
 	}
-	var waits []diagnose.Wait
-	for _, s := range slices.Concat(cycle[start:], cycle[:start]) {
+	return appendWaits(nil, slices.Concat(cycle[start:], cycle[:start]))
+}
+
+func appendWaits(waits []diagnose.Wait, path []step) []diagnose.Wait {
+	for _, s := range path {
 		if s.op != nil {
 			waits = append(waits, s.op.wait())
 		} else if s.guest != nil {

@@ -31,13 +31,15 @@ func (m *Member) splitter() *Member {
 	if c.recovery == nil {
 		seats := make([]seat, len(c.members))
 		for rank, old := range c.members {
-			seats[rank] = seat{device: old.device, config: old.config}
+			seats[rank] = seat{device: old.device, config: old.config, place: old.place}
 			seats[rank].config.SplitShare = nil
 		}
-		c.recovery = e.newComm(c.name, seats)
+		c.recovery = e.newComm(c.name, seats, c.childID("recovery"))
 		c.recovery.children = c.children
 		for rank, old := range c.members {
-			if old.gone != nil {
+			if old.gone != nil && old.isGhost() {
+				e.hearGone(c.recovery.members[rank], *old.gone)
+			} else if old.gone != nil {
 				e.depart(c.recovery.members[rank], backend.Departure{Abort: true, Reason: old.gone.Reason})
 			}
 		}
@@ -66,8 +68,12 @@ func (e *Engine) split(parent *comm, calls []*match.Call[*op]) {
 			}
 			seats = append(seats, o.member.childSeat(o.control.split.Config, o.member.config.SplitShare))
 		}
-		for rank, child := range e.newComm(fmt.Sprintf("%s:%d", name, color), seats).members {
-			ops[rank].control.child = child
+		seq := ops[0].call.Seq
+		for rank, child := range e.newComm(fmt.Sprintf("%s:%d", name, color), seats, parent.childID("split", seq, color)).members {
+			if ops[rank].control.child = child; child.isGhost() {
+				g := ops[rank].member.ghost
+				g.child, g.childSeq = child, seq
+			}
 		}
 		ops = ops[len(seats):]
 	}
@@ -87,7 +93,7 @@ func (e *Engine) stopSharers(m *Member, reason string) {
 
 // childSeat returns m's seat in a communicator made from its own.
 func (m *Member) childSeat(config backend.Config, share *bool) seat {
-	s := seat{device: m.device, config: config}
+	s := seat{device: m.device, config: config, place: m.place}
 	if valueOr(share, false) {
 		s.sharer = m
 	}

@@ -49,6 +49,7 @@ type task struct {
 	after   []edge
 	before  []*task
 	clock   memory.Clock
+	storage []byte // of a ghost's buffers
 }
 
 // taskState is the part of a task that is zeroed for reuse.
@@ -76,6 +77,9 @@ type taskState struct {
 	delay   time.Duration // to wait at its turn
 	timer   *time.Timer   // of that wait
 	span    *trace.Span
+
+	network *network // its device's, if it has a waiter
+	periods int      // of probing, since it started
 
 	ctx context.Context // of its waiter, while that is parked
 
@@ -168,7 +172,9 @@ func (e *Engine) commit(t *task) {
 		e.inject(t)
 	}
 	if e.logCalls(t); t.waited {
-		t.spins, t.yields = e.patience()
+		if t.network = d.network; t.network == nil || t.network.left {
+			t.spins, t.yields = e.patience()
+		}
 	}
 	switch {
 	case len(t.after) == 0:
@@ -203,6 +209,10 @@ func (e *Engine) start(t *task) {
 // settle ends an op, which no table or job refers to any more.
 func (e *Engine) settle(o *op, err error) {
 	t := o.task
+	if o.announced != nil {
+		o.settleGhost(err)
+		return
+	}
 	if err != nil && t.failure.err == nil {
 		t.failure = failure{err, o.member}
 	}

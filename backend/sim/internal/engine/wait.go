@@ -59,7 +59,9 @@ func (e *Engine) commitAndWait(ctx context.Context, first *task) error {
 	jobs := e.unlockAndTake()
 	var err error
 	for t := first; t != nil; {
-		e.wait(ctx, t, &jobs)
+		if e.wait(ctx, t, &jobs); t.network != nil {
+			t.network.drain(ctx)
+		}
 		if failed := t.failure.err; failed != nil && (err == nil || errors.Is(err, backend.ErrRemote) && !errors.Is(failed, backend.ErrRemote)) {
 			err = failed
 		}

@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/remote"
+	"github.com/goccl/goccl/backend/sim/internal/wire"
+)
+
+// The maker of an ID holds its meeting, and listens at a door for the guests of other
+// processes. When all are there it sends out the roster, and is needed no more.
+
+// inBubble reports whether the caller runs under testing/synctest, whose clock has no monotonic
+// reading. A goroutine that waits for a socket would keep that clock from ever advancing.
+func inBubble() bool {
+	now := time.Now()
+	return now == now.Round(0) //nolint:staticcheck // Equal ignores that reading
+}
+
+// openDoor completes a ticket so that other processes can use it.
+func (e *Engine) openDoor(t *wire.Ticket) error {
+	if inBubble() {
+		return nil
+	}
+	n := e.newNetwork()
+	var err error
+	switch n.node, err = remote.Host(t, e.settings.Network, n); {
+	case err == nil:
+		n.id = t.ID()
+		e.doors[n.id] = n
+	case e.settings.Network.Interface == "":
+		return nil // a sandbox without loopback still has goroutines
+	}
+	return err
+}
+
+// closeDoors ends the networks of a meeting that is over, except one that serves its communicator.
+func (e *Engine) closeDoors(mt *meeting) {
+	for _, id := range mt.ids {
+		n := e.doors[id]
+		if n == nil {
+			continue
+		}
+		delete(e.doors, id)
+		if mt.failure == nil && n.open > 0 {
+			continue
+		}
+		if mt.failure != nil {
+			e.tell(&wire.Failure{Finding: *mt.failure}, n.callers...)
+		}
+		n.leave("the meeting on this ID is over")
+	}
+}
+
+// hearCaller acts on a message to the maker.
+func (n *network) hearCaller(from *remote.Peer, message wire.Message) error {
+	e := n.engine
+	var mt *meeting
+	if e.doors[n.id] == n {
+		mt = e.meetings[n.id]
+	}
+	switch m := message.(type) {
+	case *wire.Join:
+		if len(m.Call.Fields) != 2 || len(m.Options) != len(e.settings.Agreement) {
+			return fmt.Errorf("a Join with %d fields and %d options", len(m.Call.Fields), len(m.Options))
+		}
+		n.admit(from, mt, m)
+	case *wire.GiveUp:
+		if g := mt.guestOf(from, m.Rank); g != nil {
+			mt.fail(diagnose.MeetingExpired(&g.call, m.Cause, mt.missing()))
+		}
+	case *wire.Failure:
+		if mt != nil && slices.Contains(n.callers, from) {
+			mt.fail(&m.Finding)
+		}
+	case *wire.Retire:
+		if mt != nil && mt.over == nil {
+			mt.closed()
+		}
+	default:
+		return unexpected(message)
+	}
+	return nil
+}
+
+func (mt *meeting) guestOf(p *remote.Peer, rank int) *guest {
+	if mt == nil || mt.guests[rank] == nil || mt.guests[rank].device.process != p {
+		return nil
+	}
+	return mt.guests[rank]
+}
+
+// admit seats a guest from another process, or refuses it and leaves the meeting as it is.
+func (n *network) admit(from *remote.Peer, mt *meeting, j *wire.Join) {
+	e := n.engine
+	s := n.ghostSeat(from, j.Device, &j.Seat)
+	s.device.comms = j.Comms
+	g := &guest{seat: s, rank: j.Call.Rank, size: j.Size, call: j.Call, options: j.Options}
+	f := usedID()
+	if mt != nil {
+		if f = mt.repeats(g); f == nil && (!j.Present || g.rank >= mt.present) {
+			f = mt.wrongDoor(g)
+		}
+	}
+	if f != nil {
+		e.tell(&wire.Failure{Finding: *f, Alone: true}, from)
+		return
+	}
+	if !slices.Contains(n.callers, from) {
+		n.callers = append(n.callers, from)
+	}
+	mt.open()
+	e.seat(mt, g)
+}
+
+func (n *network) ghostSeat(p *remote.Peer, ordinal int, s *wire.Seat) seat {
+	d := &device{info: backend.DeviceInfo{Ordinal: ordinal}, process: p, network: n}
+	return seat{device: d, config: s.Config(), place: ordinal}
+}
+
+// repeats refuses a guest whose rank another process has taken. That may be a stray
+// copy of the program, so the others go on.
+func (mt *meeting) repeats(g *guest) *diagnose.Finding {
+	twin := mt.guests[g.rank]
+	if twin == nil || twin.device.process == g.device.process {
+		return nil
+	}
+	where := "the process that made the ID"
+	if p := twin.device.process; p != nil {
+		where = fmt.Sprintf("the process at %v", p.Address)
+	}
+	f := refusal(backend.ErrMismatch, "two callers are rank %d: %s was first, at %v, and keeps it", g.rank, where, twin.call.Site)
+	f.Ranks, f.Hint = []int{g.rank}, "each rank from 0 to size-1 must be taken once"
+	return f
+}
+
+// loseCaller fails the meeting if a process with a guest has ended.
+func (n *network) loseCaller(p *remote.Peer, err error) {
+	n.node.Forget(p)
+	mt := n.engine.meetings[n.id]
+	for rank := 0; mt != nil && mt.first != nil && rank < mt.first.size; rank++ {
+		if g := mt.guestOf(p, rank); g != nil {
+			mt.fail(diagnose.LostAtMeeting(&g.call, rank, remote.Fate(p, err)))
+		}
+	}
+}
+
+// sendRoster introduces the processes of a full meeting to each other, if there are
+// several and their options agree. It returns the communicator's ID, or fails the meeting.
+func (e *Engine) sendRoster(mt *meeting, name string, seats []seat) uint64 {
+	at := slices.IndexFunc(seats, func(s seat) bool { return s.device.process != nil })
+	if at < 0 {
+		return 0
+	}
+	if f := mt.disagreeingOptions(e.settings.Agreement); f != nil {
+		mt.fail(f)
+		return 0
+	}
+	n, roster := seats[at].device.network, wire.Roster{Comm: rand.Uint64(), Name: name}
+	numbers, places := make(map[*remote.Peer]int), make(map[int]bool)
+	for _, s := range seats {
+		p, address := s.device.process, netip.AddrPort{}
+		if address, places[s.place] = n.node.Address(), true; p != nil {
+			address = p.Address
+		}
+		if _, known := numbers[p]; !known {
+			numbers[p], roster.Processes = len(roster.Processes), append(roster.Processes, address)
+		}
+	}
+	for rank := range seats {
+		s := &seats[rank]
+		if len(places) < len(seats) { // as when each process opens its device 0
+			s.place = rank
+		}
+		roster.Ranks = append(roster.Ranks, wire.Placement{Process: numbers[s.device.process], Device: s.place, Seat: wire.SeatOf(&s.config)})
+	}
+	for p, number := range numbers {
+		if roster.Self = number; p != nil {
+			n.peers = append(n.peers, p)
+			e.tell(&roster, p)
+		}
+	}
+	return roster.Comm
+}
+
+func (mt *meeting) disagreeingOptions(own []diagnose.Field) *diagnose.Finding {
+	calls, differ := make([]diagnose.Call, len(mt.guests)), false
+	for rank := range calls {
+		g := mt.guests[rank]
+		if calls[rank] = g.call; g.device.process == nil {
+			g.options = own
+		}
+		calls[rank].Kind, calls[rank].Fields = calls[0].Kind, g.options
+		differ = differ || !slices.Equal(g.options, calls[0].Fields)
+	}
+	if !differ {
+		return nil
+	}
+	return diagnose.OptionsMismatch(calls)
+}

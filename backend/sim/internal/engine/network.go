@@ -1,0 +1,184 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/remote"
+	"github.com/goccl/goccl/backend/sim/internal/wire"
+)
+
+// network is this process's connections for one ID. They serve first its meeting, then
+// the communicator that it made, and all that are split or shrunk from that.
+type network struct {
+	engine *Engine
+	node   *remote.Node
+	id     backend.ID
+	visit  *visit // nil in the ID's maker
+
+	callers []*remote.Peer // that have a guest at the maker's meeting
+	peers   []*remote.Peer // the other processes, once all have met; it never changes then
+	fates   map[*remote.Peer]string
+
+	comms map[uint64]*comm
+	early map[uint64][]earlyMessage // for communicators that only peers have made so far
+	open  int                       // members in this process that are not gone
+	left  bool
+}
+
+type earlyMessage struct {
+	from  *remote.Peer
+	frame []byte
+}
+
+func (e *Engine) newNetwork() *network {
+	return &network{engine: e, fates: make(map[*remote.Peer]string), comms: make(map[uint64]*comm), early: make(map[uint64][]earlyMessage)}
+}
+
+// tell sends a message to some processes when the mutex is next released.
+func (e *Engine) tell(m wire.Message, to ...*remote.Peer) {
+	e.encoded = wire.Append(e.encoded[:0], m)
+	for _, p := range to {
+		if p.Queue(e.encoded); len(to) > 1 || !slices.Contains(e.unflushed, p) {
+			e.unflushed = append(e.unflushed, p)
+		}
+	}
+}
+
+// unlockAndFlush keeps the system calls out of the mutex.
+func (e *Engine) unlockAndFlush() {
+	peers := append(make([]*remote.Peer, 0, 16), e.unflushed...)
+	clear(e.unflushed)
+	e.unflushed = e.unflushed[:0]
+	e.mu.Unlock()
+	for _, p := range peers {
+		p.Flush()
+	}
+}
+
+// advanceNetworks carries out one consequence that concerns other processes, if there is one.
+func (e *Engine) advanceNetworks() bool {
+	switch {
+	case len(e.fresh) > 0:
+		c := e.fresh[0]
+		e.fresh = slices.Delete(e.fresh, 0, 1)
+		c.span.network.catchUp(c)
+	case len(e.deserted) > 0:
+		e.deserted[0].leave("its ranks have closed their communicators")
+		e.deserted = slices.Delete(e.deserted, 0, 1)
+	default:
+		return e.dismissGhost()
+	}
+	return true
+}
+
+// drain waits until what the process has sent would outlive it.
+func (n *network) drain(ctx context.Context) {
+	for _, p := range n.peers {
+		p.Drain(ctx)
+	}
+}
+
+// leave closes the network, after what it has been told to send.
+func (n *network) leave(reason string) {
+	if !n.left {
+		n.left = true
+		clear(n.comms)
+		clear(n.early)
+		delete(n.engine.networks, n)
+		n.engine.leaving = slices.DeleteFunc(n.engine.leaving, func(m *Member) bool { return m.device.network == n })
+		if n.node.Leave(reason); n.visit != nil {
+			n.visit.cancel()
+		}
+	}
+}
+
+// Receive implements remote.Owner.
+func (n *network) Receive(from *remote.Peer, message wire.Message) error {
+	e := n.engine
+	e.mu.Lock()
+	defer e.unlock()
+	if n.left {
+		return nil
+	}
+	m, ok := message.(wire.MemberMessage)
+	switch {
+	case ok:
+		return n.deliver(from, m)
+	case n.visit == nil:
+		return n.hearCaller(from, message)
+	case from == n.visit.maker:
+		return n.hearMaker(message)
+	}
+	return unexpected(message)
+}
+
+func unexpected(m wire.Message) error { return fmt.Errorf("an unexpected %T", m) }
+
+// deliver checks whose a message is, and acts on it.
+func (n *network) deliver(from *remote.Peer, message wire.MemberMessage) error {
+	about := message.Subject()
+	c := n.comms[about.Comm]
+	probe, isProbe := message.(*wire.Probe)
+	switch {
+	case c == nil && isProbe:
+		return nil // another will follow
+	case c == nil:
+		n.early[about.Comm] = append(n.early[about.Comm], earlyMessage{from, wire.Append(nil, message)})
+		return nil
+	case about.Rank >= len(c.members):
+		return fmt.Errorf("a message about rank %d of %d", about.Rank, len(c.members))
+	case isProbe:
+		return n.engine.hearProbe(from, c.members[about.Rank], probe)
+	case c.members[about.Rank].device.process != from:
+		return fmt.Errorf("a message for rank %d, which is not in its process", about.Rank)
+	}
+	return n.engine.hearGhost(c.members[about.Rank], message)
+}
+
+// catchUp gives a new communicator the news that came before it.
+func (n *network) catchUp(c *comm) {
+	early := n.early[c.span.id]
+	delete(n.early, c.span.id)
+	for _, m := range early {
+		message, err := wire.Parse(m.frame)
+		if err == nil {
+			err = n.deliver(m.from, message.(wire.MemberMessage))
+		}
+		if n.engine.advance(); err != nil {
+			n.fates[m.from] = remote.Fate(m.from, err)
+		}
+	}
+	n.buryLost(c)
+}
+
+// End implements remote.Owner.
+func (n *network) End(p *remote.Peer, err error) {
+	e := n.engine
+	e.mu.Lock()
+	defer e.unlock()
+	switch {
+	case n.left:
+	case n.visit == nil && !slices.Contains(n.peers, p):
+		n.loseCaller(p, err)
+	case n.visit != nil && n.visit.roster == nil && p == n.visit.maker:
+		n.loseMaker(err)
+	default:
+		n.fates[p] = remote.Fate(p, err)
+		for _, c := range n.comms {
+			n.buryLost(c)
+		}
+	}
+}
+
+// Refused implements remote.Owner.
+func (n *network) Refused(from net.Addr, why error) {
+	if l := n.engine.logger.Load(); l != nil && !errors.Is(why, net.ErrClosed) {
+		l.Warn("caller refused", slog.String("from", from.String()), slog.Any("error", why))
+	}
+}

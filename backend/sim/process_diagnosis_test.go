@@ -1,0 +1,151 @@
+package sim_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goccl/goccl/backend/sim"
+	"github.com/goccl/goccl/coll"
+)
+
+// failures runs ranks that all stay until the last has its error, so that no error comes from a rank's leaving.
+func failures(t *testing.T, backends []*sim.Backend, rank rankFunc) []error {
+	var failed sync.WaitGroup
+	failed.Add(len(backends))
+	return runOn(inTime(t), backends, func(ctx context.Context, c *coll.Comm) error {
+		err := c.Barrier(ctx)
+		began := time.Now()
+		err = errors.Join(err, rank(ctx, c))
+		assert.Less(t, time.Since(began), time.Second)
+		failed.Done()
+		failed.Wait()
+		return err
+	})
+}
+
+func TestMismatchesCrossProcesses(t *testing.T) {
+	for _, count := range []int{8, 1 << 16} { // F01, also where one call is small and another is not
+		for _, err := range failures(t, apart(3), func(ctx context.Context, c *coll.Comm) error {
+			if c.Rank() == 0 {
+				return errorOnly(sumOfAll(ctx, c, 1, 6))
+			}
+			return errorOnly(sumOfAll(ctx, c, 1, count))
+		}) {
+			e := factsOf(t, err, coll.ErrMismatch)
+			assert.Equal(t, []int{0}, e.Ranks)
+			assert.Regexp(t, `the count in call 2 of "comm1"\ncount 6 on rank 0, at process_loss_test.go:\d+\ncount \d+ on ranks 1, 2, at process_loss`, e.Detail)
+		}
+	}
+	for _, err := range failures(t, apart(2), func(ctx context.Context, c *coll.Comm) error { // F04
+		if c.Rank() == 0 {
+			return c.Do(ctx, coll.Send(coll.Host(make([]float32, 4)), 1))
+		}
+		return c.Do(ctx, coll.Recv(coll.Host(make([]float32, 7)), 0))
+	}) {
+		assert.Regexp(t, `rank 0 sends 4 float32 .*\nrank 1 receives 7 float32`, factsOf(t, err, coll.ErrMismatch).Detail)
+	}
+	for _, err := range failures(t, apart(2), func(ctx context.Context, c *coll.Comm) error {
+		block := func(n int) coll.Buffer { return coll.Host(make([]int32, n)) }
+		return c.Do(ctx, coll.AllToAllV([]coll.Buffer{block(1), block(1)}, []coll.Buffer{block(1 + c.Rank()), block(1)}))
+	}) {
+		assert.Regexp(t, `rank 0 sends 1 int32 .*\nrank 1 receives 2 int32`, factsOf(t, err, coll.ErrMismatch).Detail)
+	}
+}
+
+func sendToNext(ctx context.Context, c *coll.Comm) error {
+	return c.Do(ctx, coll.Send(coll.Host([]int32{10}), (c.Rank()+1)%c.Size()))
+}
+
+// crossed has the ranks use two communicators in opposite orders.
+func crossed(enqueue bool) rankFunc {
+	return func(ctx context.Context, c *coll.Comm) error {
+		comms := []*coll.Comm{given(c.Split(ctx, 0, 0, &coll.Config{CommName: "A"})), given(c.Split(ctx, 0, 0, &coll.Config{CommName: "B"}))}
+		first, second := comms[c.Rank()], comms[1-c.Rank()]
+		if !enqueue {
+			return first.Barrier(ctx)
+		}
+		for _, comm := range []*coll.Comm{first, second} {
+			x := given(c.Device().Alloc(coll.Host([]int32{}).Type(), 1))
+			if err := errors.Join(comm.Stream().Copy(ctx, x, coll.Host([]int32{1})), comm.Enqueue(ctx, comm.Stream(), coll.AllReduce(x, x, coll.Sum))); err != nil {
+				return err
+			}
+		}
+		return second.Stream().Sync(ctx)
+	}
+}
+
+func TestDeadlocksCrossProcesses(t *testing.T) {
+	const f05 = `(?s)rank 0 waits in \w+ \(call 1 of "A", process_diagnosis_test.go:\d+\) for rank 1.*rank 1 waits in \w+ \(call 1 of "B".* for rank 0`
+	for _, tt := range []struct {
+		name      string
+		processes []int
+		rank      rankFunc
+		cycle     []int
+		want      string
+	}{
+		{"F03 both send first", []int{0, 1}, sendToNext, []int{0, 1}, `cycle\nrank 0 waits in Send to rank 1 \(transfer 1.*\nrank 1 waits in Send to rank 0 .*\nhint: a Send waits for its Recv[^\n]*$`},
+		{"a ring with shared processes", []int{0, 0, 1, 2, 2}, sendToNext, []int{0, 1, 2, 3, 4}, `rank 0 waits in Send to rank 1`},
+		{"F05 blocking", []int{0, 1}, crossed(false), []int{0, 1}, f05 + `.*RelaxDeviceOrder`},
+		{"F05 on two streams", []int{0, 1}, crossed(true), []int{0, 1}, f05 + `.*RelaxDeviceOrder`},
+		{"a rank that waits beside the cycle", []int{0, 1, 2}, func(ctx context.Context, c *coll.Comm) error {
+			return c.Do(ctx, coll.Recv(coll.Host([]int32{0}), []int{1, 0, 0}[c.Rank()]))
+		}, []int{0, 1}, `rank 1 waits in Recv from rank 0`},
+		{"a cycle within one process", []int{0, 0, 1}, func(ctx context.Context, c *coll.Comm) error {
+			if c.Rank() < 2 {
+				time.Sleep(100 * time.Millisecond) // or else the third comes too late, and loses a peer
+			}
+			return c.Do(ctx, coll.Recv(coll.Host([]int32{0}), []int{1, 0, 0}[c.Rank()]))
+		}, []int{0, 1}, `rank 1 waits in Recv from rank 0`},
+		{"a collective and a transfer", []int{0, 1, 2, 3}, func(ctx context.Context, c *coll.Comm) error {
+			if c.Rank() == 3 {
+				return sendToNext(ctx, c)
+			}
+			return c.Barrier(ctx)
+		}, []int{0, 3}, `ranks 0-2 wait in Barrier.* for rank 3\nrank 3 waits in Send to rank 0`},
+		{"signals", []int{0, 1}, func(ctx context.Context, c *coll.Comm) error {
+			return c.Do(ctx, coll.WaitSignal(1-c.Rank(), 1))
+		}, []int{0, 1}, `rank 0 waits in WaitSignal from rank 1`},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			t.Parallel()
+			for _, err := range failures(t, simulators(nil, tt.processes...), tt.rank) {
+				e := factsOf(t, err, coll.ErrDeadlock)
+				assert.Equal(t, tt.cycle, e.Ranks)
+				assert.Regexp(t, tt.want, e.Detail+"\nhint: "+e.Hint)
+			}
+		})
+	}
+}
+
+func TestADeadlockCrossesTwoIDs(t *testing.T) {
+	ctx, backends := inTime(t), apart(2)
+	ids := []coll.ID{given(coll.NewID(backends[0])), given(coll.NewID(backends[1]))}
+	for _, err := range eachRank(2, func(rank int) error {
+		comms := []*coll.Comm{given(initOn(ctx, t, backends[rank], ids[0], rank, 2)), given(initOn(ctx, t, backends[rank], ids[1], rank, 2))}
+		return comms[rank].Barrier(ctx)
+	}) {
+		assert.Regexp(t, `rank 0 waits in Barrier \(call 1 of "comm1".*\nrank 1 waits in Barrier \(call 1 of "comm2"`, factsOf(t, err, coll.ErrDeadlock).Detail)
+	}
+}
+
+func TestAContextNamesTheMissingRank(t *testing.T) {
+	over := make(chan struct{})
+	errs := runOn(inTime(t), apart(2), func(ctx context.Context, c *coll.Comm) error {
+		if c.Rank() == 1 {
+			<-over
+			return nil
+		}
+		defer close(over)
+		ctx, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
+		defer cancel()
+		return c.Barrier(ctx)
+	})
+	require.ErrorIs(t, errs[0], context.DeadlineExceeded)
+	assert.Contains(t, factsOf(t, errs[0], coll.ErrAborted).Detail, "rank 1 has not made the matching call")
+}

@@ -1,0 +1,189 @@
+package sim_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goccl/goccl/backend/sim"
+	"github.com/goccl/goccl/coll"
+)
+
+// sumOfAll reduces count copies of value, and checks that all sums are equal.
+func sumOfAll(ctx context.Context, c *coll.Comm, value, count int) (int, error) {
+	x := slices.Repeat([]float32{float32(value)}, count)
+	if err := c.Do(ctx, coll.AllReduce(coll.Host(x), coll.Host(x), coll.Sum)); err != nil {
+		return 0, err
+	}
+	if at := slices.IndexFunc(x, func(sum float32) bool { return sum != x[0] }); at >= 0 {
+		return 0, fmt.Errorf("element %d is %v, and the first %v", at, x[at], x[0])
+	}
+	return int(x[0]), nil
+}
+
+type loss struct {
+	Ranks  []int
+	Text   string
+	Remote bool
+	At     time.Time
+}
+
+// survive reduces until a rank is lost, and then once more without it.
+func survive(ctx context.Context, c *coll.Comm, r role) error {
+	sum, err := sumOfAll(ctx, c, r.Rank+1, r.Count)
+	say(sum)
+	for x := coll.Host(make([]float32, r.Count)); err == nil; {
+		err = c.Do(ctx, coll.AllReduce(x, x, coll.Sum))
+	}
+	var e *coll.Error
+	if !errors.As(err, &e) {
+		return err
+	}
+	say(loss{e.Ranks, e.Error(), errors.Is(err, coll.ErrRemote), time.Now()})
+	if c, err = c.Shrink(ctx, e.Ranks, coll.ShrinkAbort, nil); err != nil {
+		return err
+	}
+	if sum, err = sumOfAll(ctx, c, r.Rank+1, r.Count); err == nil {
+		say(sum)
+	}
+	return err
+}
+
+// outlive strikes one of some processes in mid-collective. The others must name it and go on.
+func outlive(t *testing.T, r role, victim int, strike func(*child) error, want string) {
+	r.Scenario = "survive"
+	children, total := startChildren(t, r), r.Size*(r.Size+1)/2
+	for _, c := range children {
+		require.Equal(t, total, heard[int](t, c))
+	}
+	struck := time.Now()
+	require.NoError(t, strike(children[victim]))
+	for _, c := range slices.Delete(children, victim, victim+1) {
+		got := heard[loss](t, c)
+		assert.Equal(t, []int{victim}, got.Ranks, got.Text)
+		assert.True(t, got.Remote, got.Text)
+		assert.Contains(t, got.Text, want)
+		assert.Less(t, got.At.Sub(struck), r.PeerTimeout+2*time.Second)
+		require.Equal(t, total-victim-1, heard[int](t, c))
+	}
+}
+
+func TestSurvivorsOutliveAKilledProcess(t *testing.T) {
+	for _, tt := range []struct {
+		name          string
+		victim, count int
+	}{
+		{"the ID's maker, in large calls", 0, 1 << 19},
+		{"another, in small calls", 5, 16},
+	} {
+		t.Run(tt.name, func(t *testing.T) {
+			outlive(t, role{Size: 8, Count: tt.count}, tt.victim, func(c *child) error { return c.Process.Kill() }, "without a goodbye")
+		})
+	}
+}
+
+func sumAndExit(ctx context.Context, c *coll.Comm, r role) error {
+	sum, err := sumOfAll(ctx, c, r.Rank+1, r.Count)
+	if err == nil {
+		say(sum)
+	}
+	return err
+}
+
+func TestAParentMakesTheIDAndRanksExitWithoutClose(t *testing.T) {
+	for _, count := range []int{1, 1 << 20} {
+		id := given(coll.NewID(sim.New(nil)))
+		for _, c := range startChildren(t, role{Scenario: "sum and exit", ID: &id, Size: 4, Count: count}) {
+			assert.Equal(t, 10, heard[int](t, c))
+		}
+	}
+}
+
+func TestAGoodbyeIsNoLoss(t *testing.T) {
+	errs := runOn(inTime(t), apart(3), func(ctx context.Context, c *coll.Comm) error {
+		if err := c.Barrier(ctx); err != nil || c.Rank() == 0 {
+			return err
+		}
+		return c.Barrier(ctx)
+	})
+	require.NoError(t, errs[0])
+	for _, err := range errs[1:] {
+		e := factsOf(t, err, coll.ErrRemote)
+		assert.Equal(t, []int{0}, e.Ranks)
+		assert.Contains(t, e.Detail, "returned")
+		assert.Regexp(t, `rank 0's last finished call was Barrier \(call 1 of "comm1", process_loss_test.go:\d+\)`, e.Detail)
+	}
+}
+
+// A rank that leaves at once must not fail a peer that has yet to hear from a third.
+func TestLeavingAfterACallFailsNobody(t *testing.T) {
+	for trial := range 40 {
+		mustRunOn(t, apart(4), func(ctx context.Context, c *coll.Comm) error {
+			if trial%2 == 1 {
+				child, err := c.Split(ctx, 0, 0, nil)
+				if c = child; err != nil {
+					return err
+				}
+			}
+			return errorOnly(sumOfAll(ctx, c, 1, 1<<(trial%3*8)))
+		})
+	}
+}
+
+func TestASlowRankIsNoError(t *testing.T) {
+	const limit = 400 * time.Millisecond
+	t.Parallel()
+	mustRunOn(t, simulators(&sim.Options{PeerTimeout: limit}, 0, 1, 2), func(ctx context.Context, c *coll.Comm) error {
+		x := coll.Host([]int32{1})
+		switch c.Rank() { // a chain of waits, which the probes follow to its end
+		case 0:
+			time.Sleep(3 * limit)
+			return errors.Join(c.Do(ctx, coll.Send(x, 1)), c.Barrier(ctx))
+		case 1:
+			return errors.Join(c.Do(ctx, coll.Recv(x, 0)), c.Barrier(ctx))
+		}
+		return c.Barrier(ctx)
+	})
+}
+
+func TestShrinkCanBeTriedAgain(t *testing.T) {
+	mustRunOn(t, apart(4), func(ctx context.Context, c *coll.Comm) error {
+		if err := c.Barrier(ctx); err != nil || c.Rank() < 2 {
+			return err
+		}
+		var e *coll.Error
+		if err := errorOnly(c.Shrink(ctx, []int{0}, coll.ShrinkAbort, nil)); !errors.As(err, &e) || !slices.Equal(e.Ranks, []int{1}) {
+			return fmt.Errorf("a Shrink that needs rank 1 did not name it: %w", err)
+		}
+		child, err := c.Shrink(ctx, []int{0, 1}, coll.ShrinkAbort, nil)
+		if err != nil {
+			return err
+		}
+		sum, err := sumOfAll(ctx, child, c.Rank(), 1)
+		assert.Equal(t, 5, sum)
+		return err
+	})
+}
+
+func TestFaultsReachOtherProcesses(t *testing.T) {
+	for _, tt := range []struct {
+		fault sim.Fault
+		want  string
+	}{
+		{sim.Fault{Kind: sim.DieBefore, Rank: 1, Call: 1}, "killed by an injected fault before"},
+		{sim.Fault{Kind: sim.DieDuring, Rank: 1, Call: 1}, "killed by an injected fault during"},
+		{sim.Fault{Kind: sim.CutLink, Rank: 1, Peer: 0, Call: 1}, "the link between ranks 0 and 1"},
+	} {
+		backends := simulators(&sim.Options{Faults: []sim.Fault{tt.fault}}, 0, 1)
+		for _, err := range runOn(inTime(t), backends, func(ctx context.Context, c *coll.Comm) error { return errorOnly(sumOfAll(ctx, c, 1, 1)) }) {
+			assert.ErrorContains(t, err, tt.want)
+		}
+		assert.Empty(t, backends[1].UnusedFaults())
+	}
+}
