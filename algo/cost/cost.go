@@ -75,6 +75,9 @@ func Estimate(s *algo.Schedule, system *System, bytes int64, opts *Options) (*Re
 	if s == nil {
 		return nil, errors.New("cost: the schedule is nil")
 	}
+	if s.Spec().Ranks == 0 {
+		return nil, errors.New("cost: the schedule is empty")
+	}
 	p, err := timing.Compile((*schedule.Schedule)(s), system.machine(), opts.internal())
 	if err != nil {
 		return nil, fmt.Errorf("cost: %s: %w", s.Spec().Name, err)

@@ -16,7 +16,10 @@ type graph struct {
 	waits []int32 // ops that others wait for
 }
 
-const none = -1
+const (
+	none        = -1
+	maxLaneTurn = 1<<17 - 1
+)
 
 // op is a step.
 type op struct {
@@ -60,7 +63,7 @@ const (
 type compiler struct {
 	graph
 	schedule *schedule.Schedule
-	cut      int32 // repeats left out of each run that has more
+	cut      int32 // repeats left out of each long run
 	// The receives of a connection are a list from queues, through next.
 	queues  map[connection][2]int32
 	next    []int32
@@ -88,7 +91,7 @@ func compile(s *schedule.Schedule, r *routes, steps int, cut int32) (*graph, map
 }
 
 func kept(run *schedule.Run, cut int32) int {
-	if run.Times > cut {
+	if run.Times >= longRun {
 		return int(run.Times - cut)
 	}
 	return int(run.Times)
@@ -97,7 +100,7 @@ func kept(run *schedule.Run, cut int32) int {
 func (c *compiler) addRank(rank int) error {
 	lanes, base, at := c.schedule.Lanes(rank), len(c.lanes), int32(len(c.ops))
 	for i := range lanes {
-		l := lane{rank: int32(rank), number: int32(i), first: at, turn: int32(rank % c.fabric.Period())}
+		l := lane{rank: int32(rank), number: int32(i), first: at, turn: int32(min(i, maxLaneTurn)*schedule.MaxRanks + rank%c.fabric.Period())}
 		for j := range lanes[i].Runs {
 			at += int32(kept(&lanes[i].Runs[j], c.cut))
 		}

@@ -131,9 +131,6 @@ func (p *Program) pass(protocol *topology.Protocol, chunkBytes float64) float64 
 	return t
 }
 
-// Name returns the schedule's name.
-func (p *Program) Name() string { return p.shape.Name }
-
 // Steps returns the number of steps that the program keeps in memory.
 func (p *Program) Steps() int {
 	if p.longer != nil {

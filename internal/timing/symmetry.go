@@ -50,7 +50,7 @@ func shifted(a, b schedule.Index, times, shift, n int) bool {
 	return a.Stride == b.Stride && a.Mod == b.Mod && (int(a.Mod) == n || a.Start == b.Start)
 }
 
-// countSteps returns the steps and waits of the first ranks, with cut repeats left out of each run that has more.
+// countSteps returns the steps and waits of the first ranks, with cut repeats left out of each long run.
 func countSteps(s *schedule.Schedule, ranks int, cut int32) (steps, waits int64) {
 	for rank := range ranks {
 		for _, l := range s.Lanes(rank) {

@@ -17,7 +17,8 @@ type Cluster struct {
 	NICs          int // on each node
 	NIC           Wire
 	NetworkSwitch *Switch
-	Crowded       float64 // see [Path]
+
+	LocalCrowded, NICCrowded float64 // see [Path]
 
 	// NodesPerLeaf consecutive nodes share an Uplink to all others. At 0 the network never blocks.
 	NodesPerLeaf int
@@ -61,7 +62,7 @@ func (c *Cluster) Route(links []Link, from, to int, s Striping) Path {
 	link := func(owner, port int) Link { return Link{int32(owner), int32(port)} }
 	g := c.GPUsPerNode
 	if from/g == to/g {
-		p := Path{Latency: c.Local.Latency, Overhead: c.Local.Overhead, Switch: c.LocalSwitch}
+		p := Path{Latency: c.Local.Latency, Overhead: c.Local.Overhead, Switch: c.LocalSwitch, Crowded: c.LocalCrowded, Heading: (to - from + c.RanksPerNode()) % c.RanksPerNode()}
 		if c.Mesh && !s.Mesh {
 			p.Links = append(links[:0], link(from, portMesh+to%g))
 		} else {
@@ -71,7 +72,7 @@ func (c *Cluster) Route(links []Link, from, to int, s Striping) Path {
 	}
 	p := Path{
 		Latency: c.NIC.Latency, Overhead: c.NIC.Overhead, Network: true, Switch: c.NetworkSwitch,
-		Crowded: c.Crowded, Heading: (to/g - from/g + c.nodes()) % c.nodes(),
+		Crowded: c.NICCrowded, Heading: (to/g - from/g + c.nodes()) % c.nodes(),
 	}
 	p.Links = append(links[:0], link(c.nicOwner(from, s), portNICOut))
 	if leaf := g * c.NodesPerLeaf; leaf > 0 && from/leaf != to/leaf {

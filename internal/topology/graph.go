@@ -92,9 +92,14 @@ func (g *graph) Route(links []Link, from, to int, _ Striping) Path {
 	var best []int32
 	for at := int32(from); int(at) != to; {
 		best = best[:0]
-		for _, number := range g.leaving[at] {
+		candidates, reverse := g.leaving[at], int32(0)
+		if reaches[at].hops == 1 { // a rank has fewer links to search than a switch
+			candidates, reverse = g.leaving[to], 1
+		}
+		for _, number := range candidates {
+			number ^= reverse
 			a := &g.arcs[number]
-			if next := reaches[a.to]; next.hops == reaches[at].hops-1 && min(next.width, float32(a.Bandwidth)) >= width {
+			if next := reaches[a.to]; a.from == at && next.hops == reaches[at].hops-1 && min(next.width, float32(a.Bandwidth)) >= width {
 				best = append(best, number)
 			}
 		}

@@ -34,24 +34,27 @@ type preset struct {
 
 // The shares of a NIC's line rate that collectives get.
 const (
-	ownNICShare    = 0.94
-	sharedNICShare = 0.78 // with fewer NICs than GPUs
-	crowdedShare   = 0.8  // of that, when it serves several other nodes
+	ownNICShare     = 0.94
+	sharedNICShare  = 0.78 // with fewer NICs than GPUs
+	crowdedNICShare = 0.8  // of that, when it serves several other nodes
 )
 
-const presetMinSlice = 256 << 10
+// crowdedPortShare is what a GPU's port keeps when it serves several other GPUs.
+const crowdedPortShare = 0.92
+
+const presetMinSlice = 512 << 10
 
 var (
 	ncclProtocols = []Protocol{
-		{Name: "LL", Launch: 6.6, Local: Hop{0.6, 0.6, 0.37}, Network: Hop{7, 1, 0.2}, NoSwitch: true},
-		{Name: "LL128", Launch: 14, Local: Hop{1.9, 1.25, 0.8}, Network: Hop{10.5, 1.9, 0.8}, NoSwitch: true},
-		{Name: "Simple", Launch: 8.4, Local: Hop{5.7, 3.4, 1}, Network: Hop{24, 6, 1}},
+		{Name: "LL", Launch: 6.6, Local: Hop{0.6, 0.6, 0.37}, Network: Hop{9, 1, 0.2}, NoSwitch: true},
+		{Name: "LL128", Launch: 14, Local: Hop{1.9, 0.6, 0.92}, Network: Hop{17, 3, 0.8}, NoSwitch: true},
+		{Name: "Simple", Launch: 8.4, Local: Hop{3.4, 1.5, 1}, Network: Hop{32, 4, 1}},
 	}
 
 	presets = []preset{
 		{name: "a100", local: 235, copyRate: 700, nicGbps: 200, mostGPUs: 16, protocols: ncclProtocols},
 		{
-			name: "h100", local: 370.8, reducing: &Switch{Efficiency: 0.74, Latency: 15}, copyRate: 1400, nicGbps: 400, mostGPUs: 256,
+			name: "h100", local: 370.8, reducing: &Switch{Efficiency: 0.8, Latency: 18}, copyRate: 1400, nicGbps: 400, mostGPUs: 256,
 			protocols: ncclProtocols,
 		},
 		{name: "mi300x", local: 45, mesh: true, copyRate: 2000, nicGbps: 400, mostGPUs: 8, protocols: ncclProtocols},
@@ -100,7 +103,8 @@ func (p preset) system(l Layout) (*System, error) {
 	}
 	c := &Cluster{
 		Size: cmp.Or(l.Ranks, nodes*gpus), GPUsPerNode: gpus, Local: Wire{Bandwidth: p.local}, Mesh: p.mesh,
-		NICs: nics, NIC: Wire{Bandwidth: gbps / 8 * share, Latency: l.NICLatency}, Crowded: crowdedShare,
+		NICs: nics, NIC: Wire{Bandwidth: gbps / 8 * share, Latency: l.NICLatency},
+		LocalCrowded: crowdedPortShare, NICCrowded: crowdedNICShare,
 	}
 	if c.RanksPerNode() > 2 { // NCCL leaves NVLS off for two GPUs
 		c.LocalSwitch = p.reducing
