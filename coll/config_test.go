@@ -1,12 +1,10 @@
 package coll_test
 
 import (
-	"errors"
 	"math"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -97,38 +95,4 @@ func TestCTAsBoundTheChannels(t *testing.T) {
 			}
 		})
 	}
-}
-
-// The times are NCCL's formulas for 8 A100s: 15, 40.6 and 56 µs under LL, LL128 and Simple,
-// plus the bytes at 50.1, 126.2 and 137.1 GB/s.
-func TestEstimateFollowsNCCLsModel(t *testing.T) {
-	comms := initAll(t, sim.New(&sim.Options{System: "a100"}), 8)
-	c, large := comms[0], floats(1<<28) // its pages are never touched
-	allReduce := func(from, bytes int) coll.Call {
-		b := large.Slice(from/4, (from+bytes)/4)
-		return coll.AllReduce(b, b, coll.Sum)
-	}
-	micros := func(byRank ...[]coll.Call) float64 {
-		var g coll.Group
-		for rank, calls := range byRank {
-			g.Add(comms[rank], comms[rank].Stream(), calls...)
-		}
-		estimate, err := g.Estimate()
-		require.NoError(t, err)
-		return float64(estimate) / float64(time.Microsecond)
-	}
-	assert.InDelta(t, 7886, micros([]coll.Call{allReduce(0, 1<<30)}), 1)
-	assert.InDelta(t, 15, micros([]coll.Call{allReduce(0, 4)}), 0.01)
-	assert.InDelta(t, 40.6+(8<<20)/126.2e3, micros([]coll.Call{allReduce(0, 8<<20)}), 0.1)
-	assert.InDelta(t, 8.4+7*3.4+(1<<30)/(240e3*8/7), micros([]coll.Call{coll.AllGather(large.Slice(0, 1<<25), large)}), 0.1)
-	assert.InDelta(t, 30, micros([]coll.Call{allReduce(0, 4), allReduce(4, 4), coll.Send(floats(1), 1)}, []coll.Call{allReduce(8, 4)}), 0.01,
-		"a device's calls add up, and devices overlap")
-	assert.Zero(t, micros())
-
-	var g coll.Group
-	g.Add(c, c.Stream(), coll.Send(large, 1))
-	assert.ErrorIs(t, errorOf(g.Estimate()), errors.ErrUnsupported)
-	g.Add(c, c.Stream(), coll.Broadcast(large, large, 8))
-	assertFails(t, errorOf(g.Estimate()), coll.ErrInvalidArgument, "root 8")
-	requireUsable(t, comms)
 }

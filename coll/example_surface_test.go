@@ -162,5 +162,5 @@ func ExampleGroup_Estimate() {
 	var g coll.Group
 	g.Add(comms[0], comms[0].Stream(), coll.AllReduce(grads, grads, coll.Sum))
 	fmt.Println(g.Estimate())
-	// Output: 35.923µs <nil>
+	// Output: 36.104µs <nil>
 }

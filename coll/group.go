@@ -60,9 +60,10 @@ func (g *Group) Enqueue(ctx context.Context) error {
 	return g.launch(ctx, "Group.Enqueue", false, callsite.Caller())
 }
 
-// Estimate returns how long NCCL's tuning model expects the group to take, and runs
-// nothing. The model knows AllReduce, Reduce, ReduceScatter, Broadcast and AllGather, and
-// counts other calls as free; if there are only such, the error matches [errors.ErrUnsupported].
+// Estimate returns how long the group is expected to take on GPUs, and runs nothing. The
+// simulator asks package cost, which knows all but the one-sided calls. NCCL's own model knows
+// AllReduce, Reduce, ReduceScatter, Broadcast and AllGather. Other calls count as free; if
+// there are only such, the error matches [errors.ErrUnsupported].
 func (g *Group) Estimate() (time.Duration, error) {
 	const name = "Group.Estimate"
 	if p := g.check(); p != nil || len(g.parts) == 0 {

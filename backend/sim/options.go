@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -12,11 +13,13 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/algo/cost"
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/engine"
+	"github.com/goccl/goccl/backend/sim/internal/estimate"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/internal/schedule"
-	"github.com/goccl/goccl/internal/tuning"
+	"github.com/goccl/goccl/internal/topology"
 )
 
 // Options configures a simulator. The zero value is NCCL on sm90 with the ring
@@ -63,8 +66,11 @@ type Options struct {
 
 	// Devices is the number of devices, up to 16,384. 0 means that many.
 	Devices int
-	// System is the kind of node that Group.Estimate assumes: "h100", the default, or "a100".
+	// System is the kind of node that Group.Estimate assumes, with RanksPerNode GPUs and
+	// a NIC for each: "h100", the default, "a100" or "mi300x".
 	System string
+	// Machine, if set, replaces System. Group.Estimate then serves only communicators of its size.
+	Machine *cost.System
 	// Logger gets revocations as warnings, the making and leaving of communicators as
 	// information, and each call at the debug level. If it is nil, NCCL_DEBUG set to WARN,
 	// INFO or TRACE sends those to stderr.
@@ -93,10 +99,15 @@ type Options struct {
 
 func (o *Options) settings() (engine.Settings, error) {
 	choice, err := plan.ParseChoice(o.Algorithm)
-	system, knownSystem := tuning.Systems[strings.ToLower(cmp.Or(o.System, "h100"))]
+	estimates := &estimate.Model{
+		Machine: (*topology.Opaque)(o.Machine).System(), Preset: strings.ToLower(cmp.Or(o.System, "h100")),
+		RanksPerNode: o.RanksPerNode, Permits: choice.Permits,
+	}
 	switch {
-	case !knownSystem:
-		return engine.Settings{}, fmt.Errorf("Options.System is %q, want one of %q", o.System, slices.Sorted(maps.Keys(tuning.Systems)))
+	case !slices.Contains(topology.Presets(), estimates.Preset):
+		return engine.Settings{}, fmt.Errorf("Options.System is %q, want one of %q", o.System, topology.Presets())
+	case o.Machine != nil && estimates.Machine == nil:
+		return engine.Settings{}, errors.New("Options.Machine is empty; make it with cost.Preset, cost.Torus or cost.ReadSystem")
 	case o.Devices < 0 || o.Devices > schedule.MaxRanks:
 		return engine.Settings{}, fmt.Errorf("Options.Devices is %d, want 0 to %d", o.Devices, schedule.MaxRanks)
 	case err != nil:
@@ -118,7 +129,7 @@ func (o *Options) settings() (engine.Settings, error) {
 			Choice: choice, Channels: max(o.Channels, 1), Rings: o.rings(), RanksPerNode: o.RanksPerNode,
 			Fused: !o.SplitMultiply, Derive: !o.Stepped,
 		},
-		System: system, Stepped: o.Stepped, Shuffle: o.Shuffle, Seed: o.Seed,
+		Estimates: estimates, Stepped: o.Stepped, Shuffle: o.Shuffle, Seed: o.Seed,
 		RelaxDeviceOrder: o.RelaxDeviceOrder, AllowUnwrittenReads: o.AllowUnwrittenReads, BorrowHostMemory: o.BorrowHostMemory,
 	}
 	settings.Network, settings.Agreement = o.network(), agreement(&settings)

@@ -20,10 +20,10 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/estimate"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/backend/sim/internal/trace"
-	"github.com/goccl/goccl/internal/tuning"
 )
 
 // Settings is what an Engine takes from the simulator's options.
@@ -37,7 +37,7 @@ type Settings struct {
 	Shuffle             bool
 	Seed                uint64
 	Trace               *trace.Recorder
-	System              tuning.System
+	Estimates           *estimate.Model
 	Network             remote.Settings
 	// Agreement is the options that all processes of a communicator must share.
 	Agreement []diagnose.Field
@@ -82,6 +82,7 @@ type Engine struct {
 	search   search
 
 	accesses []access
+	compared []*plan.Buffers // by keepApart
 }
 
 // New returns an engine with no device open.

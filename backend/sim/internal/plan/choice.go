@@ -19,6 +19,11 @@ type algorithmSet uint8
 const (
 	ringBit algorithmSet = 1 << iota
 	treeBit
+	_
+	_
+	nvlsBit
+	nvlsTreeBit
+	patBit
 )
 
 // The simulator has the first two; NCCL_ALGO may name any.
@@ -92,7 +97,12 @@ func (c Choice) Allows(collective schedule.Collective) bool {
 	return c.forbidden[collective]&ringBit == 0 || c.Tree(collective)
 }
 
-// Permits reports which algorithms a collective may use, for a model that picks the faster.
-func (c Choice) Permits(collective schedule.Collective) (ring, tree bool) {
-	return c.forbidden[collective]&ringBit == 0, collective == schedule.AllReduce && c.forbidden[collective]&treeBit == 0
+// Permits reports whether a collective may use an algorithm of package algo, for a model
+// that picks the fastest. One that NCCL_ALGO cannot name is allowed only if all are.
+func (c Choice) Permits(collective schedule.Collective, algorithm string) bool {
+	if collective > schedule.AllGather || c.forbidden[collective] == 0 {
+		return true
+	}
+	bits := map[string]algorithmSet{"ring": ringBit, "tree": treeBit, "in-switch": nvlsBit | nvlsTreeBit, "pat": patBit}
+	return bits[algorithm]&^c.forbidden[collective] != 0
 }

@@ -1,0 +1,118 @@
+// Package estimate applies the cost model to a simulator's calls, and keeps what it has worked out.
+package estimate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/goccl/goccl/algo"
+	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/timing"
+	"github.com/goccl/goccl/internal/topology"
+)
+
+// Model times calls. It is safe for concurrent use.
+type Model struct {
+	// Machine serves communicators of its size. If it is nil, Preset serves those of any.
+	Machine      *topology.System
+	Preset       string
+	RanksPerNode int // of a Preset; 0 puts all on one
+	// Permits reports whether a collective may use a shipped algorithm.
+	Permits func(c schedule.Collective, algorithm string) bool
+
+	mu      sync.Mutex
+	choices map[Call]timing.Choice // by the call without its Bytes
+	steps   int                    // in all of choices
+	times   map[Call]float64
+}
+
+// The bounds of the caches, which start again beyond them.
+const (
+	maxCachedSteps = 1 << 22 // of about 50 bytes
+	maxCachedTimes = 1 << 12
+	stepsPerChoice = 1 << 10 // stands for what else a choice holds
+)
+
+// Call is a collective call.
+type Call struct {
+	Collective  schedule.Collective
+	Ranks, Root int
+	Bytes       int64              // in the larger buffer
+	Schedule    *schedule.Schedule // the user's, or nil
+}
+
+func (m *Model) system(ranks int) (*topology.System, error) {
+	switch {
+	case m.Machine == nil:
+		return topology.Preset(m.Preset, topology.Layout{Ranks: ranks, GPUsPerNode: min(cmp.Or(m.RanksPerNode, ranks), ranks)})
+	case m.Machine.Fabric.Ranks() != ranks:
+		return nil, fmt.Errorf("Options.Machine has %d ranks, and the communicator %d", m.Machine.Fabric.Ranks(), ranks)
+	}
+	return m.Machine, nil
+}
+
+// Collective returns the microseconds of a call.
+func (m *Model) Collective(c Call) (float64, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if t, known := m.times[c]; known {
+		return t, nil
+	}
+	choice, err := m.choice(c)
+	if err != nil {
+		return 0, err
+	}
+	result, err := choice.Time(c.Bytes)
+	if err != nil {
+		return 0, err
+	}
+	if m.times == nil || len(m.times) == maxCachedTimes {
+		m.times = make(map[Call]float64)
+	}
+	m.times[c] = result.Time
+	return result.Time, nil
+}
+
+func (m *Model) choice(c Call) (timing.Choice, error) {
+	c.Bytes = 0
+	if choice := m.choices[c]; choice != nil {
+		return choice, nil
+	}
+	choice, err := m.compile(c)
+	if err != nil {
+		return nil, err
+	}
+	steps := stepsPerChoice
+	for _, p := range choice {
+		steps += p.Steps()
+	}
+	if m.steps += steps; m.choices == nil || m.steps > maxCachedSteps {
+		m.choices, m.steps = make(map[Call]timing.Choice), steps
+	}
+	m.choices[c] = choice
+	return choice, nil
+}
+
+func (m *Model) compile(c Call) (timing.Choice, error) {
+	system, err := m.system(c.Ranks)
+	if err != nil {
+		return nil, err
+	}
+	if c.Schedule != nil {
+		p, err := timing.Compile(c.Schedule, system, timing.Options{})
+		return timing.Choice{p}, err
+	}
+	names := slices.DeleteFunc(slices.Clone(timing.Library(system, c.Collective)), func(name string) bool { return !m.Permits(c.Collective, name) })
+	return timing.Choose(system, algo.Params{Collective: c.Collective, Root: c.Root}, names, timing.Options{})
+}
+
+// Exchange returns the microseconds of one rank's sends and receives on a communicator.
+func (m *Model) Exchange(ranks int, transfers []timing.Transfer) (float64, error) {
+	system, err := m.system(ranks)
+	if err != nil {
+		return 0, err
+	}
+	return timing.Exchange(system, transfers)
+}
