@@ -1,29 +1,45 @@
 #!/bin/sh
-# Installs launchers from conda-forge into a cache outside the checkout. Needs micromamba.
-# Arguments: any of openmpi, mpich and torch. Each gets a prefix of its own, since the
-# two MPIs have programs of the same names.
+# Installs launchers into a cache outside the checkout: openmpi, mpich and torch from
+# conda-forge, which needs micromamba, and slurm from Debian. Each gets a prefix of its own,
+# since the two MPIs have programs of the same names.
 set -eu
+
+from_conda() {
+	if ! command -v micromamba >/dev/null; then
+		echo "install-launchers: micromamba is needed to install $*" >&2
+		exit 2
+	fi
+	micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@"
+}
+
+# Unpacks the packages, and those that they need and this host lacks. No service is set up.
+from_debian() {
+	mkdir -p "$prefix/apt/lists/partial" "$prefix/apt/archives/partial"
+	options="-qq -o Dir::State::Lists=$prefix/apt/lists -o Dir::Cache=$prefix/apt -o Dir::Cache::Archives=archives"
+	options="$options -o Debug::NoLocking=1 -o APT::Sandbox::User=$(id -un)"
+	# shellcheck disable=SC2086 # one word for each option
+	apt-get $options update && apt-get $options install --download-only --reinstall --no-install-recommends "$@"
+	for archive in "$prefix"/apt/archives/*.deb; do
+		dpkg -x "$archive" "$prefix"
+	done
+	rm -rf "$prefix/apt"
+}
 
 for launcher in "$@"; do
 	case $launcher in
-	openmpi) packages="openmpi=5" ;;
-	mpich) packages="mpich=5" ;;
-	torch) packages="python=3.12 pytorch-cpu=2.13 numpy" ;;
+	openmpi) install="from_conda openmpi=5" ;;
+	mpich) install="from_conda mpich=5" ;;
+	torch) install="from_conda python=3.12 pytorch-cpu=2.13 numpy" ;;
+	slurm) install="from_debian slurmctld slurmd slurm-client slurm-wlm-basic-plugins" ;;
 	*)
-		echo "install-launchers: $launcher is none of openmpi, mpich and torch" >&2
+		echo "install-launchers: $launcher is none of openmpi, mpich, torch and slurm" >&2
 		exit 2
 		;;
 	esac
 	prefix="${GOCCL_CACHE:-$HOME/.cache/goccl}/launchers/$launcher"
-	if [ "$(cat "$prefix/.packages" 2>/dev/null)" = "$packages" ]; then
-		continue
+	if [ "$(cat "$prefix/.packages" 2>/dev/null)" != "$install" ]; then
+		rm -rf "$prefix"
+		$install
+		echo "$install" >"$prefix/.packages"
 	fi
-	if ! command -v micromamba >/dev/null; then
-		echo "install-launchers: micromamba is needed to install $packages" >&2
-		exit 2
-	fi
-	rm -rf "$prefix"
-	# shellcheck disable=SC2086 # one word for each package
-	micromamba create -q -y -p "$prefix" --override-channels -c conda-forge $packages
-	echo "$packages" >"$prefix/.packages"
 done
