@@ -92,5 +92,5 @@ func (a Axis) format(v float64) string {
 	for a.Scale == Bytes && v >= 1024 && len(units) > 1 {
 		v, units = v/1024, units[1:]
 	}
-	return strconv.FormatFloat(v, 'g', 6, 64) + units[0]
+	return strconv.FormatFloat(v, 'g', 10, 64) + units[0]
 }

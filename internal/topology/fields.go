@@ -139,12 +139,11 @@ func (o object) flagOr(key string, absent bool) bool {
 
 const maxNameBytes = 200
 
-// name reads text that is fit to print on one line.
+// name reads text, and makes it fit to print on one line.
 func (r *reader) name(v *value, what string) string {
-	text, _ := v.token.(string)
-	text = strings.TrimSpace(text)
-	if text == "" || len(text) > maxNameBytes || strings.ContainsFunc(text, unicode.IsControl) {
-		r.fail(v, "%s is %v, want text of 1 to %d bytes without control characters", what, v, maxNameBytes)
+	text, ok := v.token.(string)
+	if !ok || len(text) > maxNameBytes {
+		r.fail(v, "%s is %v, want text of up to %d bytes", what, v, maxNameBytes)
 	}
-	return text
+	return strings.Join(strings.FieldsFunc(text, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) }), " ")
 }

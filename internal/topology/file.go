@@ -1,6 +1,7 @@
 package topology
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"regexp"
@@ -41,7 +42,7 @@ func Read(from io.Reader) (*System, error) {
 		ReduceRate: file.numberOr("reduce_gb_per_s", 0, minBandwidth, maxBandwidth),
 	}
 	if name := file.get("name"); name != nil {
-		s.Name = r.name(name, `"name"`)
+		s.Name = cmp.Or(r.name(name, `"name"`), s.Name)
 	}
 	if file.flagOr("pipeline", true) {
 		s.MinSlice = defaultMinSlice
@@ -138,7 +139,7 @@ func (o object) torus() Fabric {
 func (o object) graph() Fabric {
 	o = o.child("graph", "gpus", "gpus_per_node", "links")
 	ranks := o.count("gpus", maxVertices)
-	g := &graphReader{o.reader, newGraph(ranks, o.countOr("gpus_per_node", ranks, maxVertices)), make(map[string]int32)}
+	g := &graphReader{o.reader, newGraph(ranks, o.countOr("gpus_per_node", ranks, maxVertices)), make(map[string]int32), nil}
 	lines := make(map[[2]int32]int)
 	for _, v := range o.list("links", maxCables) {
 		link := o.object(v, "a link", withWire("from", "to")...)
@@ -155,6 +156,11 @@ func (o object) graph() Fabric {
 		lines[ends] = v.line
 		g.addCable(a, b, link.wire())
 	}
+	for i, v := range g.firstNamed {
+		if len(g.leaving[ranks+i]) < 2 {
+			o.fail(v, "switch %q has only one link, so it joins nothing; is its name misspelt?", g.names[ranks+i])
+		}
+	}
 	if lost := g.unreachable(); lost >= 0 {
 		o.fail(o.need("links"), "no path joins gpu 0 and %s", g.names[lost])
 	}
@@ -165,7 +171,8 @@ func (o object) graph() Fabric {
 type graphReader struct {
 	*reader
 	*graph
-	switches map[string]int32
+	switches   map[string]int32
+	firstNamed []*value
 }
 
 var gpuName = regexp.MustCompile(`^(?i:gpu)[ _-]?(\d+)$`)
@@ -187,7 +194,7 @@ func (g *graphReader) switchNamed(v *value) int32 {
 		if len(g.names) == maxVertices {
 			g.fail(v, "over %d GPUs and switches", maxVertices)
 		}
-		number = g.addVertex(name)
+		number, g.firstNamed = g.addVertex(name), append(g.firstNamed, v)
 		g.switches[strings.ToLower(name)] = number
 	}
 	return number

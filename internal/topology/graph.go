@@ -131,5 +131,5 @@ func (g *graph) Cuts(Striping) []Cut {
 }
 
 func (g *graph) String() string {
-	return fmt.Sprintf("%d GPUs, %d switches and %d links", g.size, len(g.names)-g.size, len(g.arcs)/2)
+	return fmt.Sprintf("a graph of %d GPUs and %d links", g.size, len(g.arcs)/2)
 }

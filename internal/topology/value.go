@@ -34,7 +34,13 @@ func parse(text []byte) (*value, error) {
 	}
 	// A decoder's tokens give no offset for an error inside a scalar, but a check of the whole does.
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
-		return nil, fmt.Errorf("line %d: %w", p.lineAt(max(0, int(syntax.Offset)-1)), syntax)
+		at, hint := max(0, int(syntax.Offset)-1), ""
+		if bytes.ContainsAny(text[at:at+1], "/#") {
+			hint = "; JSON has no comments"
+		} else if bytes.ContainsAny(text[at:at+1], "]}") && bytes.HasSuffix(bytes.TrimSpace(text[:at]), []byte(",")) {
+			hint = "; JSON has no comma after the last entry"
+		}
+		return nil, fmt.Errorf("line %d: %w%s", p.lineAt(at), syntax, hint)
 	}
 	return p.value(0)
 }
