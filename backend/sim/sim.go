@@ -9,6 +9,7 @@ package sim
 
 import (
 	"context"
+	"net/netip"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/engine"
@@ -89,6 +90,13 @@ func (b *Backend) NewID() (backend.ID, error) { return b.newID(true) }
 
 // NewLocalID implements [backend.LocalIDMaker]. It opens no socket.
 func (b *Backend) NewLocalID() (backend.ID, error) { return b.newID(false) }
+
+// SpanHosts implements [backend.HostSpanner]. Package launch calls it.
+func (b *Backend) SpanHosts(local netip.Addr) {
+	if b.usable() == nil && local.IsValid() {
+		b.engine.SpanHosts(local)
+	}
+}
 
 func (b *Backend) newID(listen bool) (backend.ID, error) {
 	if err := b.usable(); err != nil {

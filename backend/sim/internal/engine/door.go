@@ -40,6 +40,15 @@ func (e *Engine) openDoor(t *wire.Ticket) error {
 	return err
 }
 
+// SpanHosts makes local the interface, unless the user has named one.
+func (e *Engine) SpanHosts(local netip.Addr) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.settings.Network.Interface == "" {
+		e.settings.Network.Interface = local.String()
+	}
+}
+
 // closeDoors ends the networks of a meeting that is over, except one that serves its communicator.
 func (e *Engine) closeDoors(mt *meeting) {
 	for _, id := range mt.ids {
