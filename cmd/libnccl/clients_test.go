@@ -50,6 +50,12 @@ func TestPythonClient(t *testing.T) {
 	}
 }
 
+func TestForkWithoutTheFile(t *testing.T) {
+	library := filepath.Join(t.TempDir(), "libnccl.so.2")
+	require.NoError(t, os.Link(prefix+"/lib/libnccl.so.2", library))
+	assert.Contains(t, fails(t, nil, python(library, "fork-deleted")...), "result 2: goccl's libnccl cannot run in this forked child")
+}
+
 func TestContract(t *testing.T) {
 	client := compile(t, "contract", realHeaders(t, "2.32.3", "13.2")...)
 	outputs := passesEachCase(t, client)
@@ -83,6 +89,8 @@ func TestDiagnoses(t *testing.T) {
 			})
 		}
 	}
+
+	t.Run("death", func(t *testing.T) { passes(t, nil, client, "fork", "4", "death") })
 
 	file := filepath.Join(t.TempDir(), "log")
 	assert.Equal(t, "ok\n", passes(t, []string{"NCCL_DEBUG=INFO", "NCCL_DEBUG_FILE=" + file}, client, "threads", "3", "mismatch"))

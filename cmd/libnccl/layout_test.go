@@ -32,10 +32,7 @@ func exports(t *testing.T, path string) (names []string) {
 }
 
 func TestExports(t *testing.T) {
-	plain := filepath.Join(t.TempDir(), "libnccl.so")
-	out, err := run(t, nil, "go", "build", "-buildmode=c-shared", "-trimpath", "-o", plain, ".")
-	require.NoError(t, err, out)
-	ours := exports(t, plain)
+	ours := exports(t, prefix+"/lib/libnccl.so.2")
 	assert.Subset(t, ours, append(capi.Functions(), "ncclAlltoAll", "ncclAllToAll", "ncclAlltoAllv", "ncclAllToAllv"))
 	assert.Subset(t, ours, slices.DeleteFunc(exports(t, installed(t, "nccl-2.27.3/lib/libnccl.so.2")), func(name string) bool {
 		return !strings.HasPrefix(name, "nccl")
@@ -72,10 +69,27 @@ func TestHeaders(t *testing.T) {
 	}
 }
 
-func TestPkgConfig(t *testing.T) {
-	flags, err := run(t, []string{"PKG_CONFIG_PATH=" + prefix + "/lib/pkgconfig"}, "pkg-config", "--cflags", "--libs", "nccl", "goccl-cudart")
+// withPkgConfig builds a client with no flags but those of some packages.
+func withPkgConfig(t *testing.T, source string, packages ...string) string {
+	flags, err := run(t, []string{"PKG_CONFIG_PATH=" + prefix + "/lib/pkgconfig"}, append([]string{"pkg-config", "--cflags", "--libs"}, packages...)...)
 	require.NoError(t, err, flags)
-	client := filepath.Join(t.TempDir(), "cuda")
-	cc(t, append([]string{"testdata/cuda.c", "-o", client}, strings.Fields(flags)...)...)
-	passes(t, []string{"LD_LIBRARY_PATH="}, client, "one_thread")
+	client := filepath.Join(t.TempDir(), "client")
+	cc(t, append([]string{source, "-o", client}, strings.Fields(flags)...)...)
+	return client
+}
+
+func TestPkgConfig(t *testing.T) {
+	passes(t, []string{"LD_LIBRARY_PATH="}, withPkgConfig(t, "testdata/cuda.c", "nccl", "goccl-cudart"), "one_thread")
+}
+
+func TestManualsExample(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/libnccl.md")
+	require.NoError(t, err)
+	_, example, _ := strings.Cut(string(manual), "```c\n")
+	example, _, _ = strings.Cut(example, "```")
+	source := filepath.Join(t.TempDir(), "train.c")
+	require.NoError(t, os.WriteFile(source, []byte(example), 0o666))
+	out, err := run(t, []string{"LD_LIBRARY_PATH="}, withPkgConfig(t, source, "nccl"))
+	require.NoError(t, err, out)
+	assert.Equal(t, "11 22 33\n", out)
 }

@@ -3,6 +3,7 @@
 package devicert
 
 import (
+	"context"
 	"slices"
 	"sync"
 
@@ -57,6 +58,8 @@ type Call struct {
 	capi.Args
 	Thread   capi.Thread
 	Function string
+	// Context, if set, never ends, and its values reach the backend.
+	Context context.Context
 }
 
 // New returns a runtime in which no thread is bound.
@@ -147,9 +150,7 @@ func (rt *Runtime) Launch(work []capi.Work, launch func() error) error {
 		d, s := rt.enrol(w)
 		switch {
 		case w.Stream == nil:
-			if err := (Call{Runtime: rt}).followBlocking(d, w.Queue()); err != nil {
-				return err
-			}
+			Call{Runtime: rt}.followBlocking(d, w.Queue())
 		case s == nil:
 			return Misuse(InvalidHandle, "a stream was destroyed while its group was in progress")
 		default:

@@ -3,6 +3,7 @@
 package devicert
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -98,12 +99,12 @@ func (c Call) DestroyStream(handle uintptr) error {
 
 // submit runs work now, or gives its ticket in the device's backlog.
 func (c Call) submit(d *Device, work func(context.Context) error) (ticket int, err error) {
-	function, refused := c.Function, c.opts.Refused
+	function, refused, ctx := c.Function, c.opts.Refused, cmp.Or(c.Context, context.Background())
 	if refused == nil {
-		return 0, work(context.Background())
+		return 0, work(ctx)
 	}
 	return d.backlog.Add(func() {
-		if err := work(context.Background()); err != nil {
+		if err := work(ctx); err != nil {
 			refused(function, err)
 		}
 	}), nil
@@ -150,21 +151,18 @@ func (c Call) Synchronize(d *Device) (first error) {
 }
 
 // FollowBlocking puts the later work of a NULL stream after that of its device's blocking streams.
-func (c Call) FollowBlocking(null *Stream) error {
-	defer null.stale.Store(true)
-	return c.followBlocking(null.Device, null.Queue)
+func (c Call) FollowBlocking(null *Stream) {
+	c.followBlocking(null.Device, null.Queue)
+	null.stale.Store(true)
 }
 
-func (c Call) followBlocking(d *Device, queue *coll.Stream) error {
+func (c Call) followBlocking(d *Device, queue *coll.Stream) {
 	for _, end := range c.ends(d, true) {
-		if done, _ := end.mark.Done(); done {
-			continue
-		}
-		if _, err := c.submit(d, func(ctx context.Context) error { return queue.Wait(ctx, end.mark) }); err != nil {
-			return err
+		if done, _ := end.mark.Done(); !done {
+			// It fails if end has been reached and closed since, or if queue is closed and takes no more work.
+			_, _ = c.submit(d, func(ctx context.Context) error { return queue.Wait(ctx, end.mark) })
 		}
 	}
-	return nil
 }
 
 // Blocking returns a device's blocking streams, with its NULL stream if that has been used.

@@ -14,10 +14,10 @@ func (c cudaCall) stream(i int) (*devicert.Stream, error) {
 		return c.Stream(c.device, c.Args[i])
 	}
 	null, err := c.Stream(c.device, 0)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		c.FollowBlocking(null)
 	}
-	return null, c.FollowBlocking(null)
+	return null, err
 }
 
 func (c cudaCall) createStream() error {
@@ -29,8 +29,19 @@ func (c cudaCall) createStream() error {
 }
 
 func (c cudaCall) destroyStream() error { return c.DestroyStream(c.Args[0]) }
-func (c cudaCall) queryStream() error   { return c.atEnd(c.query) }
-func (c cudaCall) syncStream() error    { return c.atEnd(c.Await) }
+
+// queryStream queues nothing, since programs poll it.
+func (c cudaCall) queryStream() (err error) {
+	if isNull(c.Args[0]) {
+		for _, s := range c.Blocking(c.device) {
+			err = cmp.Or(err, c.query(c.End(s)))
+		}
+		return err
+	}
+	return c.atEnd(c.query)
+}
+
+func (c cudaCall) syncStream() error { return c.atEnd(c.Await) }
 
 func (c cudaCall) atEnd(use func(*devicert.Event) error) error {
 	s, err := c.stream(0)

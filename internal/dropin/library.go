@@ -54,9 +54,10 @@ func (l *Library) Call(t capi.Thread, from uintptr, function string, args capi.A
 		return 0 // bindings ask as they load, which is too early to read the environment
 	}
 	l.started.Do(l.start)
+	ctx := l.sites.context(l.Process, from)
 	switch {
 	case !strings.HasPrefix(function, "nccl"):
-		return l.callRuntime(devicert.Call{Runtime: l.runtime, Args: args, Thread: t, Function: function})
+		return l.callRuntime(devicert.Call{Runtime: l.runtime, Args: args, Thread: t, Function: function, Context: ctx})
 	case function == "ncclGetLastError" || function == "ncclGetErrorString":
 	case l.unusable != nil:
 		return l.refuse(function, l.unusable)
@@ -68,7 +69,7 @@ func (l *Library) Call(t capi.Thread, from uintptr, function string, args capi.A
 	case !capi.Has(function):
 		return l.refuse(function, invalidUsage("NCCL's device API needs a GPU, and this library is a simulator"))
 	}
-	return l.nccl.CallWith(l.sites.context(l.Process, from), t, function, args)
+	return l.nccl.CallWith(ctx, t, function, args)
 }
 
 func invalidUsage(text string) error { return &capi.Failure{Result: backend.InvalidUsage, Text: text} }

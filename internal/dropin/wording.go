@@ -27,6 +27,9 @@ var inC = strings.NewReplacer(
 	"another stream of that name", "another stream",
 	"a goroutine of its own", "a thread of its own, or all must be in one group",
 	"a slice made outside the rank's function", "a buffer that the threads share",
+	"Do blocks, so one goroutine that drives several ranks needs a Group or Enqueue", "a call on the NULL stream blocks, so one thread that drives several ranks needs a group",
+	"InitScalable", "Init",
+	"Kernel on rank", "Work on rank",
 	"Go memory", "host memory",
 )
 
@@ -34,6 +37,7 @@ var inC = strings.NewReplacer(
 const ownSite = `(?:\w+\.go:\d+|an unknown place)`
 
 var (
+	runtimeKernel   = regexp.MustCompile(`Kernel "(cuda\w+)"`) // copies and fills run as kernels
 	streamAtOwnSite = regexp.MustCompile(`the stream made at ` + ownSite)
 	atOwnSite       = regexp.MustCompile(`,? (?:allocated |made )?at ` + ownSite + `|, ` + ownSite + `| \(` + ownSite + `\)`)
 )
@@ -41,5 +45,6 @@ var (
 // describe words an error for a C programmer.
 func (l *Library) describe(err error) string {
 	text := streamAtOwnSite.ReplaceAllString(inC.Replace(err.Error()), "a stream")
+	text = runtimeKernel.ReplaceAllString(text, "$1")
 	return l.sites.withLines(atOwnSite.ReplaceAllString(text, ""))
 }

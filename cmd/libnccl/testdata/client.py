@@ -69,6 +69,9 @@ def main() -> None:
             check_sums(ThreadPoolExecutor(RANKS))
         case "fork" | "spawn" as method:
             check_sums(ProcessPoolExecutor(RANKS, multiprocessing.get_context(method)))
+        case "fork-deleted":
+            os.unlink(sys.argv[1])
+            check_sums(ProcessPoolExecutor(RANKS, multiprocessing.get_context("fork")))
         case "order":
             print("sum", int(sum_in_group([c_float(x) for x in (1, 1, 1, 2**24)], FLOAT32)))
         case "float8":

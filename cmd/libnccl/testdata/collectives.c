@@ -1,6 +1,6 @@
 // Checks the values of every collective on host memory, with no CUDA call.
 //
-//   collectives threads|fork|exec RANKS values|mismatch|deadlock
+//   collectives threads|fork|exec RANKS values|mismatch|deadlock|death
 #include <sys/wait.h>
 
 #include "check.h"
@@ -151,6 +151,24 @@ static void deadlock(struct rank *r) {
   OK(ncclCommAbort(comm));
 }
 
+// Only for processes.
+static void death(struct rank *r) {
+  ncclComm_t comm = join(r);
+  int x = 1 << r->rank;
+  if (r->rank == 1) _exit(0);
+  GIVES(ncclRemoteError, ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comm, NULL));
+  SAYS("rank 1");
+#if NCCL_VERSION_CODE >= 22703
+  ncclComm_t survivors;
+  x = 1 << r->rank;
+  OK(ncclCommShrink(comm, (int[]){1}, 1, &survivors, NULL, NCCL_SHRINK_ABORT));
+  OK(ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, survivors, NULL));
+  EQUAL(x, (1 << r->size) - 3);
+  OK(ncclCommDestroy(survivors));
+#endif
+  OK(ncclCommAbort(comm));
+}
+
 // The parent makes the ID. A child that calls exec gets it in hex, as its last argument.
 static void on_processes(char **argv, int size, void (*body)(struct rank *)) {
   struct rank r = {.size = size};
@@ -173,9 +191,12 @@ static void on_processes(char **argv, int size, void (*body)(struct rank *)) {
 }
 
 int main(int argc, char **argv) {
-  if (argc < 4) FAIL("usage: %s threads|fork|exec RANKS values|mismatch|deadlock", argv[0]);
+  if (argc < 4) FAIL("usage: %s threads|fork|exec RANKS values|mismatch|deadlock|death", argv[0]);
   int size = atoi(argv[2]);
-  void (*body)(struct rank *) = !strcmp(argv[3], "mismatch") ? mismatch : !strcmp(argv[3], "deadlock") ? deadlock : values;
+  void (*body)(struct rank *) = values;
+  if (!strcmp(argv[3], "mismatch")) body = mismatch;
+  if (!strcmp(argv[3], "deadlock")) body = deadlock;
+  if (!strcmp(argv[3], "death")) body = death;
   if (argc == 5) {
     struct rank r = {.rank = atoi(argv[1]), .size = size};
     for (size_t i = 0; i < sizeof r.id; i++) sscanf(argv[4] + 2 * i, "%2hhx", (unsigned char *)&r.id.internal[i]);

@@ -102,6 +102,19 @@ static void streams_are_asynchronous(void) {
   EQUAL(got, 5);
 }
 
+static void null_stream_follows(void) {
+  struct gpu gpus[2];
+  set_up(gpus, 2, cudaStreamDefault);
+  OK(all_reduce(&gpus[1], N));
+  GIVES(cudaErrorNotReady, cudaStreamQuery(NULL));
+  OK(all_reduce(&gpus[0], N));
+  OK(ncclGroupStart());
+  for (int rank = 0; rank < 2; rank++) OK(all_reduce(&(struct gpu){gpus[rank].comm, NULL, gpus[rank].memory}, N));
+  OK(ncclGroupEnd());
+  OK(cudaStreamQuery(NULL));
+  EQUAL(gpus[1].memory[N - 1], 2 * (2 * (N - 1) + 1));
+}
+
 static void queued_mismatch(void) {
   struct gpu gpus[2];
   ncclResult_t state;
@@ -127,6 +140,7 @@ static void race(void) {
   set_up(&gpu, 1, cudaStreamNonBlocking);
   GIVES(cudaErrorInvalidValue, cudaMemcpy(host, gpu.memory, BYTES, cudaMemcpyDeviceToHost));
   SAYS("data race");
+  SAYS("cudaMemcpyAsync (cuda.c:");
   OK(cudaStreamSynchronize(gpu.stream));
   OK(cudaMemcpy(host, gpu.memory, BYTES, cudaMemcpyDeviceToHost));
 }
@@ -190,7 +204,7 @@ static void kernel(void) {
 int main(int argc, char **argv) {
   return run_case(argc, argv, (struct named_case[]){
     CASE(one_thread), CASE(thread_per_device), CASE(streams_are_asynchronous), CASE(queued_mismatch), CASE(race), CASE(misuse),
-    CASE(describes_devices),
+    CASE(null_stream_follows), CASE(describes_devices),
 #ifndef GOCCL_CUDA_RUNTIME_H
     CASE(kernel),
 #endif
