@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -222,5 +223,32 @@ func TestTooBigIsUnknown(t *testing.T) {
 		assert.Equal(t, verify.Unknown, r.Verdict, name)
 		assert.ErrorIs(t, r.Err(), verify.ErrTooBig, name)
 		assert.NotErrorIs(t, r.Err(), verify.ErrWrong, name)
+	}
+}
+
+// Rank 0 sends a chunk on one lane and receives a sum into it on another. Only if the sum has
+// waited for that message are the two in order.
+func TestOrderThroughAnotherRank(t *testing.T) {
+	for _, waits := range []bool{true, false} {
+		s := build(t, algo.Spec{Collective: algo.AllReduce, Ranks: 2, Chunks: 1, Scratch: 1, Placement: algo.InPlace}, func(p *algo.Rank) {
+			a, b := p.Lane(1-p.ID, 1-p.ID), p.Lane(1-p.ID, 1-p.ID).Channel(1)
+			if p.ID == 0 {
+				a.Send(in(0))
+				b.Recv(in(0))
+				return
+			}
+			a.RecvReduceCopy(in(0), in(0))
+			if waits {
+				b.After(a, 0, 0).Send(in(0))
+				return
+			}
+			b.Copy(in(0), scratch(0))
+			b.Reduce(scratch(0), scratch(0))
+			b.Send(scratch(0))
+		})
+		racesOnRank0 := slices.ContainsFunc(agree(t, (*schedule.Schedule)(s), 2).Findings, func(f verify.Finding) bool {
+			return f.Kind == verify.Race && f.Rank == 0
+		})
+		assert.Equal(t, !waits, racesOnRank0)
 	}
 }

@@ -115,7 +115,7 @@ type Report struct {
 	LeastCapacity int `json:"least_capacity"`
 	// Findings has causes before their likely consequences, and at most 5 of a kind.
 	Findings []Finding `json:"findings"`
-	// Omitted counts the further findings of each kind.
+	// Omitted counts the further findings of each kind. Only the first wrong outputs are traced to one.
 	Omitted map[Kind]int `json:"omitted,omitempty"`
 	// WrongChunks counts the output chunks, of all ranks, that end up wrong.
 	WrongChunks int `json:"wrong_chunks,omitempty"`
@@ -163,7 +163,7 @@ func (r *Report) details() string {
 	for i, f := range r.Findings {
 		fmt.Fprintf(&b, "\n  %v", f)
 		if n := r.Omitted[f.Kind]; n > 0 && (i+1 == len(r.Findings) || r.Findings[i+1].Kind != f.Kind) {
-			fmt.Fprintf(&b, "\n  %s: and %d more", f.Kind, n)
+			fmt.Fprintf(&b, "\n  %s: and at least %d more", f.Kind, n)
 		}
 	}
 	if r.WrongChunks > 0 {

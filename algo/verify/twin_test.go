@@ -59,7 +59,8 @@ func judge(s *schedule.Schedule, capacity int) twinVerdict {
 		delete(t.kinds, verify.CountMismatch)
 		return t.twinVerdict
 	}
-	for t.leastCapacity = 1; t.run(t.leastCapacity) == nil; t.leastCapacity++ {
+	for t.leastCapacity = 1; t.run(t.leastCapacity) == nil; {
+		t.leastCapacity++
 	}
 	if t.leastCapacity > capacity {
 		t.kinds[verify.Deadlock] = true

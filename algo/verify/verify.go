@@ -45,7 +45,8 @@ type checker struct {
 }
 
 // Check verifies a schedule under each placement that it claims. Nil options are the defaults.
-// A schedule that would take over about 2 GiB, or 2^27 moves of a chunk, is [Unknown].
+// A schedule that would take over about 2 GiB, or whose steps move a chunk or meet a dependency
+// over 2^27 times, is [Unknown].
 func Check(s *algo.Schedule, opts *Options) *Report {
 	c := &checker{report: &Report{Findings: []Finding{}}, counts: make(map[Kind]int), seen: make(map[Kind][]uint64)}
 	if opts != nil {
