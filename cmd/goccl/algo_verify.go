@@ -72,9 +72,10 @@ func (f *verifyFlags) run(ctx context.Context, out io.Writer, sources []string) 
 			continue
 		}
 		results = append(results, verifyResult{Source: source, Report: report})
-		if report.Verdict == verify.Failed {
+		switch report.Verdict {
+		case verify.Failed:
 			wrong++
-		} else if report.Verdict == verify.Unknown {
+		case verify.Unknown:
 			undecided = append(undecided, fmt.Errorf("%s: %w", source, verify.ErrTooBig))
 		}
 		if !f.asJSON {
