@@ -23,9 +23,10 @@ import (
 type Options struct {
 	// System has as many ranks as the schedule. Nil means H100 nodes of 8 GPUs.
 	System *cost.System
-	// Bytes is the size of the larger of input and output. 0 means 64 MiB.
+	// Bytes is the size of the larger of input and output. 0 means 64 MiB or, for a schedule
+	// from a file, the nearest size in its range.
 	Bytes int64
-	// Cost is as for [cost.Estimate].
+	// Cost is as for [cost.Estimate], but that a file's protocol comes before the fastest.
 	Cost cost.Options
 	// Capacity is the number of messages that a link holds. 0 means 2.
 	Capacity int
@@ -69,7 +70,7 @@ func picture(s *algo.Schedule, o *Options) (*draw.Picture, error) {
 		return nil, errors.New("the system is not one that package cost made")
 	}
 	return draw.New((*schedule.Schedule)(s), draw.Call{
-		System: system, Bytes: cmp.Or(o.Bytes, draw.DefaultBytes), Capacity: cmp.Or(o.Capacity, 2),
+		System: system, Bytes: o.Bytes, Capacity: cmp.Or(o.Capacity, 2),
 		Options: timing.Options{Protocol: o.Cost.Protocol, Slices: o.Cost.Slices, Pinned: o.Cost.Pinned},
 	})
 }

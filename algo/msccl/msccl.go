@@ -12,6 +12,7 @@ import (
 const (
 	maxFileBytes   = 64 << 20
 	maxTagBytes    = 1 << 20
+	maxElements    = 1 << 20
 	maxDepth       = 32
 	maxChannels    = 1 << 16
 	maxHeldChunks  = 1 << 24 // in the buffers of all ranks

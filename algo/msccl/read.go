@@ -17,7 +17,8 @@ import (
 // or else from the steps. A file with coll="custom" is read as the collective that it
 // computes, and refused if there is none.
 //
-// A file may have 64 MiB, 2^24 chunks in all ranks' buffers, and steps that move 2^26.
+// A file may have 64 MiB, 2^20 elements, 2^24 chunks in all ranks' buffers, and steps
+// that move 2^26.
 func Read(r io.Reader) (*algo.Schedule, error) {
 	s, err := read(r)
 	if err != nil {

@@ -11,9 +11,10 @@ import (
 
 // scanner walks the elements of a file.
 type scanner struct {
-	decoder *xml.Decoder
-	source  *tagLimiter
-	depth   int
+	decoder  *xml.Decoder
+	source   *tagLimiter
+	depth    int
+	elements int
 }
 
 func newScanner(text []byte) *scanner {
@@ -78,6 +79,9 @@ func (s *scanner) next(parent *element) (*element, error) {
 		}
 		switch t := token.(type) {
 		case xml.StartElement:
+			if s.elements++; s.elements > maxElements {
+				return nil, errorAt(line, "the file is over the limit of %d elements", maxElements)
+			}
 			return &element{name: strings.ToLower(t.Name.Local), line: line, attributes: t.Attr}, nil
 		case xml.EndElement:
 			if parent == nil {
@@ -94,7 +98,8 @@ func (s *scanner) next(parent *element) (*element, error) {
 		case xml.CharData:
 			// Stray text is most often a tag that has lost its "<".
 			if text := bytes.TrimSpace(t); len(text) > 0 && (parent == nil || isKnown(parent.name)) {
-				line += lineAfter(t[:bytes.Index(t, text)]) - 1
+				blank, _, _ := bytes.Cut(t, text)
+				line += lineAfter(blank) - 1
 				return nil, errorAt(line, "text %.40q where an XML element should be", text)
 			}
 		}

@@ -45,7 +45,7 @@ A wrong schedule is drawn as far as it runs, with the verifier's findings; the e
 	flags := cmd.Flags()
 	flags.StringVarP(&f.output, "output", "o", "", "the `file` to write (default standard output)")
 	flags.StringVar(&f.format, "format", "", "html or svg (default by the file's name, or html)")
-	flags.StringVarP(&f.size, "bytes", "b", fmt.Sprint(draw.DefaultBytes>>20, "M"), "the `size` of the larger of input and output")
+	flags.StringVarP(&f.size, "bytes", "b", "", "the `size` of the larger of input and output (default 64M, or the nearest in a file's range)")
 	flags.IntVar(&f.capacity, "capacity", 2, "the `messages` that a link holds")
 	return cmd
 }
@@ -58,9 +58,12 @@ func (f *drawFlags) run(cmd *cobra.Command, nameOrFile string) error {
 	if out, ok := cmd.OutOrStdout().(*os.File); ok && f.output == "" && term.IsTerminal(int(out.Fd())) {
 		return errors.New("a terminal cannot show the drawing: name a file, as in -o schedule.html")
 	}
-	size, err := bench.ParseSize(f.size)
+	size, err := bench.ParseSize(cmp.Or(f.size, "0"))
 	if err != nil {
 		return fmt.Errorf("--bytes: %w", err)
+	}
+	if size == 0 && f.size != "" {
+		return errors.New("--bytes: want at least 1")
 	}
 	if err := f.matchSizes(cmd, nameOrFile); err != nil {
 		return err

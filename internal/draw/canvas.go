@@ -24,7 +24,7 @@ func (c *canvas) add(markup string, args ...any) {
 			args[i] = strconv.FormatFloat(roundStably(value, 100), 'f', -1, 64)
 		}
 	}
-	fmt.Fprintf(c, markup+"\n", args...)
+	fmt.Fprintf(&c.Buffer, markup+"\n", args...)
 }
 
 // roundStably rounds to a fraction. The nudge keeps a tie from depending on the last bit,

@@ -15,16 +15,24 @@ import (
 	"github.com/goccl/goccl/internal/topology"
 )
 
-// DefaultBytes is a size at which both latency and bandwidth show.
-const DefaultBytes = 64 << 20
-
 // Call is what a schedule is drawn for.
 type Call struct {
 	System *topology.System
-	Bytes  int64
+	Bytes  int64 // 0 is 64 MiB, or the nearest size that a schedule from a file is meant for
 	// Options.Slices is for the pipelined time. The timeline is one pass over whole chunks.
 	Options  timing.Options
 	Capacity int // the messages that a link holds
+}
+
+// withDefaults takes what the call leaves open from the file that a schedule came from.
+func (c Call) withDefaults(file schedule.Selection) Call {
+	if c.Bytes == 0 {
+		c.Bytes = min(max(64<<20, file.MinBytes), cmp.Or(file.MaxBytes, timing.MaxBytes), timing.MaxBytes)
+	}
+	if slices.ContainsFunc(c.System.Protocols, func(p topology.Protocol) bool { return p.Name == file.Protocol }) {
+		c.Options.Protocol = cmp.Or(c.Options.Protocol, file.Protocol)
+	}
+	return c
 }
 
 // Picture is all that a drawing shows.
@@ -64,6 +72,7 @@ func New(s *schedule.Schedule, call Call) (*Picture, error) {
 	if err := checkSize(s); err != nil {
 		return nil, err
 	}
+	call = call.withDefaults(s.Shape().Selection)
 	p := &Picture{shape: s.Shape(), call: call, places: map[place]int{}}
 	p.report = verify.Check((*algo.Schedule)(s), &verify.Options{Capacity: call.Capacity})
 	shown, err := chooseRanks(s, p.report)

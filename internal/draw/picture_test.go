@@ -19,15 +19,15 @@ import (
 )
 
 // textbook takes 1 µs for each step, and 1 µs for each 1000 bytes.
-func textbook(s *algo.Schedule, capacity int) (*Picture, error) {
-	return New((*schedule.Schedule)(s), Call{System: topology.AlphaBeta(s.Spec().Ranks, 1, 1e-3, 0), Bytes: 4000, Capacity: capacity})
+func textbook(s *algo.Schedule) (*Picture, error) {
+	return New((*schedule.Schedule)(s), Call{System: topology.AlphaBeta(s.Spec().Ranks, 1, 1e-3, 0), Bytes: 4000, Capacity: 2})
 }
 
 func drawn(t *testing.T, spec algo.Spec, program func(*algo.Rank)) *Picture {
 	t.Helper()
 	s, err := algo.Build(spec, program)
 	require.NoError(t, err)
-	p, err := textbook(s, 2)
+	p, err := textbook(s)
 	require.NoError(t, err)
 	return p
 }
@@ -36,7 +36,7 @@ func drawnRing(t *testing.T, ranks int) *Picture {
 	t.Helper()
 	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: ranks})
 	require.NoError(t, err)
-	p, err := textbook(s, 2)
+	p, err := textbook(s)
 	require.NoError(t, err)
 	return p
 }
@@ -84,7 +84,7 @@ func TestCatalog(t *testing.T) {
 					s, err = entry.Build(algo.Params{Collective: c, Ranks: 4, Root: 1})
 				}
 				require.NoError(t, err)
-				p, err := textbook(s, 2)
+				p, err := textbook(s)
 				require.NoError(t, err)
 				assert.Contains(t, svgText(t, p), "Verified")
 				require.EqualValues(t, p.report.Steps, len(p.steps))
@@ -195,7 +195,7 @@ func TestTooLarge(t *testing.T) {
 			r.Lane(0, 0).Times(size.steps).Copy(algo.In(0).Span(size.chunks, 1), algo.Out(0).Span(size.chunks, 1))
 		})
 		require.NoError(t, err)
-		_, err = textbook(s, 2)
+		_, err = textbook(s)
 		require.ErrorIs(t, err, ErrTooLarge)
 		assert.ErrorContains(t, err, want)
 	}
