@@ -15,6 +15,9 @@ import (
 func repeatAllReduce(ctx context.Context, c *coll.Comm, count, times int, started func()) error {
 	order := []int64{int64(count), int64(times)}
 	err := c.Do(ctx, coll.Broadcast(coll.Host(order), coll.Host(order), 0))
+	if err != nil {
+		return err
+	}
 	in, out := make([]float32, order[0]), make([]float32, order[0])
 	for i := range in {
 		in[i] = 1

@@ -16,8 +16,11 @@ type Conn struct {
 	sessionKey [32]byte
 	handler    Handler
 	writer     writer
+	reader     reader
+	poller     poller
+	started    atomic.Bool
 
-	reads   atomic.Uint64 // starts and ends of reads: odd while one waits for the peer
+	reads   atomic.Uint64 // grows as bytes arrive, and is odd unless the handler is busy
 	done    chan struct{} // closed when err is set
 	stopped chan struct{} // closed when the socket has been read for the last time
 	running sync.WaitGroup
@@ -27,7 +30,6 @@ type Conn struct {
 	queued    []byte // whole frames that wait for the writer
 	links     map[Key]*Link
 	forgotten map[uint64]bool
-	vacated   sync.Cond // the reader has left a posted buffer
 }
 
 // newConn returns a connection that neither reads nor writes before start.
@@ -37,7 +39,9 @@ func newConn(socket net.Conn, cfg *Config, peer introduction, sessionKey [32]byt
 		done: make(chan struct{}), stopped: make(chan struct{}),
 		links: make(map[Key]*Link), forgotten: make(map[uint64]bool),
 	}
-	c.vacated.L = &c.mu
+	c.reader.buf = make([]byte, readAhead)
+	c.reads.Store(1)
+	c.initPoller()
 	c.writer.init(socket)
 	c.running.Add(3)
 	return c
@@ -61,6 +65,7 @@ func (c *Conn) start(first []byte, ended func()) {
 	_ = c.socket.SetDeadline(time.Time{})
 	c.writer.backlog = first
 	c.tryWrite()
+	c.started.Store(true)
 	for _, loop := range []func(){c.writeLoop, c.keepAlive, func() { c.readLoop(ended) }} {
 		go func() {
 			defer c.running.Done()

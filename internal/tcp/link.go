@@ -38,7 +38,6 @@ type Link struct {
 	posted                fifo[[]byte] // for the next messages to begin
 	begun, claimed, taken uint64       // messages that began to arrive, were posted for, were received
 	filling               bool         // the reader is inside a posted buffer
-	evicting              bool         // and has been asked to leave
 }
 
 var _ transport.Link = (*Link)(nil)

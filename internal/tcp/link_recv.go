@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"time"
 )
 
 // Recv waits for the next message, puts it in buf and returns its length. A message that
@@ -68,10 +67,9 @@ func (l *Link) withdraw() {
 	for i := range l.arrived.all() {
 		l.arrived.all()[i].detach()
 	}
-	for l.filling {
-		l.evicting = true
-		_ = l.conn.socket.SetReadDeadline(time.Unix(1, 0))
-		l.conn.vacated.Wait()
+	if l.filling {
+		l.filling = false
+		l.conn.evict()
 	}
 }
 

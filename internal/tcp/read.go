@@ -1,40 +1,40 @@
 package tcp
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
 	"net"
-	"os"
-	"time"
+	"sync"
 )
 
 // readAhead lets small frames share a read. Longer payloads bypass the buffer.
 const readAhead = 8 << 10
 
-// watchedSocket shows keepAlive whether the reader is waiting for the peer.
-type watchedSocket struct{ *Conn }
+// reader is the receiving half of the socket. It can stop at any byte, so that readLoop
+// and a goroutine that polls can take turns.
+type reader struct {
+	turn sync.Mutex // its holder owns the other fields
+	err  error
 
-func (s watchedSocket) Read(b []byte) (int, error) {
-	s.reads.Add(1)
-	defer s.reads.Add(1)
-	return s.socket.Read(b)
+	buf    []byte
+	unread []byte // of buf
+	frame  header // whose payload is coming, if its kind is set
+	link   *Link  // of a data frame
+
+	// place guards the next two, since a link may take back a posted buffer. It is never held in a wait.
+	place   sync.Mutex
+	payload message
+	filled  int
 }
+
+// errDrained is a read's answer when the socket is empty for now.
+var errDrained = errors.New("nothing has arrived")
 
 // readLoop never waits for a link's receiver: credit ensures that there is room.
 func (c *Conn) readLoop(ended func()) {
-	in := bufio.NewReaderSize(watchedSocket{c}, readAhead)
-	var (
-		raw [headerBytes]byte
-		err error
-	)
-	for err == nil {
-		if _, err = io.ReadFull(in, raw[:]); err == nil {
-			err = c.readFrame(in, &raw)
-		}
-	}
 	var goodbye *GoodbyeError
+	err := c.readAll()
 	switch {
 	case errors.As(err, &goodbye):
 		// The peer reads no more. A reset frees both ports at once, where a close would hold one for a minute.
@@ -43,7 +43,7 @@ func (c *Conn) readLoop(ended func()) {
 		}
 	case errors.Is(err, ErrProtocol):
 		c.leave("refused: "+err.Error(), err)
-		_, _ = io.Copy(io.Discard, in) // closing with input unread could lose the goodbye
+		_, _ = io.Copy(io.Discard, c.socket) // closing with input unread could lose the goodbye
 	case errors.Is(err, io.EOF):
 		err = ErrLost
 	default:
@@ -57,77 +57,143 @@ func (c *Conn) readLoop(ended func()) {
 	}
 }
 
-func (c *Conn) readFrame(in io.Reader, raw *[headerBytes]byte) error {
+// readByWaiting is readAll for a socket that cannot be polled. All bytes pass through the buffer.
+func (c *Conn) readByWaiting() error {
+	r := &c.reader
+	for r.err == nil {
+		c.readAhead(c.socket.Read)
+		c.consume()
+	}
+	return r.err
+}
+
+// readOnce makes one read that does not wait, and acts on what it brings. It reports
+// whether there was anything.
+func (c *Conn) readOnce(read func([]byte) (int, error)) bool {
+	r := &c.reader
+	r.place.Lock()
+	rest := r.payload.data[r.filled:]
+	direct, n := len(rest) >= readAhead, 0
+	if direct {
+		n = c.noteRead(read(rest))
+		r.filled += n
+	}
+	if r.place.Unlock(); !direct {
+		n = c.readAhead(read)
+	}
+	c.consume()
+	return n > 0
+}
+
+func (c *Conn) readAhead(read func([]byte) (int, error)) int {
+	r := &c.reader
+	kept := copy(r.buf, r.unread)
+	n := c.noteRead(read(r.buf[kept:]))
+	r.unread = r.buf[:kept+n]
+	return n
+}
+
+func (c *Conn) noteRead(n int, err error) int {
+	if err != nil && !errors.Is(err, errDrained) {
+		c.reader.err = err
+	}
+	if n > 0 {
+		c.reads.Add(2)
+	}
+	return n
+}
+
+// consume acts on each frame that the bytes so far complete.
+func (c *Conn) consume() {
+	for r := &c.reader; r.err == nil; {
+		if r.frame.kind == 0 {
+			if len(r.unread) < headerBytes {
+				return
+			}
+			raw := (*[headerBytes]byte)(r.unread)
+			r.unread = r.unread[headerBytes:]
+			r.err = c.beginFrame(raw)
+			continue
+		}
+		r.place.Lock()
+		n := copy(r.payload.data[r.filled:], r.unread)
+		r.filled, r.unread = r.filled+n, r.unread[n:]
+		r.place.Unlock()
+		if r.filled < r.frame.size {
+			return
+		}
+		r.err = c.endFrame()
+	}
+}
+
+func (c *Conn) beginFrame(raw *[headerBytes]byte) error {
 	h, err := parseHeader(raw)
-	if err != nil {
+	switch {
+	case err != nil || h.kind == framePing:
 		return err
-	}
-	switch h.kind {
-	case frameData:
-		return c.readData(in, h)
-	case frameControl, frameGoodbye:
-		return c.readMessage(in, h)
-	case frameCredit:
+	case h.kind == frameCredit:
 		return c.takeCredit(h)
-	case frameClose:
+	case h.kind == frameClose:
 		c.takeClose(h.key)
+		return nil
 	}
+	r := &c.reader
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if r.frame = h; h.kind != frameData {
+		r.payload = newMessage(h.size)
+		return nil
+	}
+	if r.link = c.link(h.key); r.link.unpaid >= window {
+		return fmt.Errorf("%w: it sent on a full link", ErrProtocol)
+	}
+	r.link.unpaid += cost(h.size)
+	r.payload = r.link.place(h.size)
 	return nil
 }
 
-func (c *Conn) readMessage(in io.Reader, h header) error {
-	m := newMessage(h.size)
-	defer m.release()
-	if _, err := io.ReadFull(in, m.data); err != nil {
-		return err
+func (c *Conn) endFrame() error {
+	r := &c.reader
+	c.mu.Lock()
+	h, m, l, open := r.frame, r.payload, r.link, c.err == nil
+	r.frame, r.payload, r.filled, r.link = header{}, message{}, 0, nil
+	if l != nil {
+		c.takeData(l, m)
 	}
+	if c.mu.Unlock(); l != nil {
+		return nil
+	}
+	defer m.release()
 	if h.kind == frameGoodbye {
 		return &GoodbyeError{decodeReason(m.data)}
 	}
-	if c.handler != nil && c.Err() == nil {
+	if c.handler != nil && open {
+		c.reads.Add(1)
+		defer c.reads.Add(1)
 		c.handler.Message(m.data)
 	}
 	return nil
 }
 
-func (c *Conn) readData(in io.Reader, h header) error {
-	c.mu.Lock()
-	l := c.link(h.key)
-	if l.unpaid >= window {
-		c.mu.Unlock()
-		return fmt.Errorf("%w: it sent on a full link", ErrProtocol)
-	}
-	l.unpaid += cost(h.size)
-	m := l.place(h.size)
-	c.mu.Unlock()
-
-	n, err := io.ReadFull(in, m.data)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if l.filling = false; l.evicting {
-		// The receiver wants its buffer back, and has interrupted the read.
-		m.detach()
-		l.evicting = false
-		_ = c.socket.SetReadDeadline(time.Time{})
-		c.vacated.Broadcast()
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			c.mu.Unlock()
-			_, err = io.ReadFull(in, m.data[n:])
-			c.mu.Lock()
-		}
-	}
-	if err == nil && !l.closed && c.err == nil {
+// takeData needs c.mu.
+func (c *Conn) takeData(l *Link, m message) {
+	if l.filling = false; !l.closed && c.err == nil {
 		l.arrived.push(m)
 		signal(l.readable)
-		return nil
+		return
 	}
 	m.release()
-	if c.forgotten[h.key.Scope] {
-		c.queue(header{kind: frameClose, key: h.key}, nil)
+	if c.forgotten[l.key.Scope] {
+		c.queue(header{kind: frameClose, key: l.key}, nil)
 		signal(c.writer.pending)
 	}
-	return err
+}
+
+// evict moves the message that is arriving out of a posted buffer. It needs c.mu.
+func (c *Conn) evict() {
+	c.reader.place.Lock()
+	defer c.reader.place.Unlock()
+	c.reader.payload.detach()
 }
 
 func (c *Conn) takeCredit(h header) error {

@@ -27,21 +27,38 @@ const (
 type Links struct {
 	scope uint64
 	peers []*Peer // by rank; nil for this process
+	conns []*tcp.Conn
 
 	mu   sync.Mutex
 	open map[Route]*Link
 	left map[int]chan struct{}
 }
 
-// NewLinks returns the links of a communicator, given each rank's process.
+// NewLinks returns the links of a communicator, given each rank's process, which has been connected.
 func NewLinks(scope uint64, peers []*Peer) *Links {
-	return &Links{scope: scope, peers: peers, open: make(map[Route]*Link), left: make(map[int]chan struct{})}
+	ls := &Links{scope: scope, peers: peers, open: make(map[Route]*Link), left: make(map[int]chan struct{})}
+	for _, p := range peers {
+		if p != nil && !slices.Contains(ls.conns, p.conn.Load()) {
+			ls.conns = append(ls.conns, p.conn.Load())
+		}
+	}
+	return ls
+}
+
+// Vigil returns one on the communicator's connections.
+func (ls *Links) Vigil() tcp.Vigil { return tcp.Vigil{Conns: ls.conns} }
+
+// Drain waits until the system has all that was sent, so that the process may exit.
+func (ls *Links) Drain(ctx context.Context) {
+	for _, c := range ls.conns {
+		c.Drain(ctx)
+	}
 }
 
 // Peer returns the process of a rank, or nil for this one.
 func (ls *Links) Peer(rank int) *Peer { return ls.peers[rank] }
 
-// Link returns the link of a route. Its other end has been connected.
+// Link returns the link of a route.
 func (ls *Links) Link(r Route) *Link {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -99,12 +116,8 @@ func (ls *Links) Awaited() []int {
 
 // Close frees the links, which no call uses any more.
 func (ls *Links) Close() {
-	done := make(map[*Peer]bool)
-	for _, p := range ls.peers {
-		if p != nil && !done[p] && p.conn.Load() != nil {
-			done[p] = true
-			p.conn.Load().Forget(ls.scope)
-		}
+	for _, c := range ls.conns {
+		c.Forget(ls.scope)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/backend/sim/internal/stepped"
+	"github.com/goccl/goccl/internal/tcp"
 	"github.com/goccl/goccl/transport"
 )
 
@@ -26,10 +27,14 @@ type Share struct {
 	Links   *remote.Links
 	Scratch *fused.Scratch
 	Pair    [2]int // the ranks of a transfer
+
+	vigil tcp.Vigil
 }
 
 // Run returns when the process has done its part, and touches the buffers no more.
 func (s *Share) Run(ctx context.Context) error {
+	s.vigil = s.Links.Vigil()
+	defer s.vigil.End()
 	switch c := s.Call; {
 	case len(c.Channels) == 0:
 		return s.exchange(ctx)
@@ -64,8 +69,26 @@ func (s *Share) direct(from, to, lane int) *remote.Link {
 	return s.Links.Link(remote.Route{From: from, To: to, Channel: remote.DirectChannel, Lane: lane})
 }
 
+// await polls for a link, so that its next call seldom has to sleep.
+func (s *Share) await(ctx context.Context, ready func() bool) {
+	s.vigil.Until(func() bool { return ready() || ctx.Err() != nil })
+}
+
+func (s *Share) send(ctx context.Context, l *remote.Link, message []byte) error {
+	s.await(ctx, l.CanSend)
+	return l.Send(ctx, message)
+}
+
+// borrow returns the next message, which must have the given size, until the link's next.
+func (s *Share) borrow(ctx context.Context, l *remote.Link, size int) ([]byte, error) {
+	s.await(ctx, l.CanRecv)
+	message, err := l.Borrow(ctx)
+	return message, checkLength(len(message), size, err)
+}
+
 // receive fills buf from a link.
-func receive(ctx context.Context, l *remote.Link, buf []byte) error {
+func (s *Share) receive(ctx context.Context, l *remote.Link, buf []byte) error {
+	s.await(ctx, l.CanRecv)
 	n, err := l.Recv(ctx, buf)
 	return checkLength(n, len(buf), err)
 }

@@ -20,8 +20,9 @@ type coder struct {
 	err     error
 }
 
+// fail refuses what is being read. A writer is not checked.
 func (c *coder) fail(format string, args ...any) {
-	if c.err == nil {
+	if c.reading && c.err == nil {
 		c.err, c.buf = fmt.Errorf(format, args...), nil
 	}
 }

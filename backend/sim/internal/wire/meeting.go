@@ -60,7 +60,7 @@ func (m *Join) code(c *coder) {
 	c.rank(&m.Device)
 	c.count(&m.Comms)
 	list(c, &m.Options, (*coder).field)
-	if kind := m.Call.Kind; c.reading && (kind != backend.Init && kind != backend.Grow || m.Call.Rank < 0 || m.Call.Rank >= m.Size) {
+	if kind := m.Call.Kind; kind != backend.Init && kind != backend.Grow || m.Call.Rank < 0 || m.Call.Rank >= m.Size {
 		c.fail("%v as rank %d of %d", kind, m.Call.Rank, m.Size)
 	}
 }
@@ -73,7 +73,7 @@ type GiveUp struct {
 
 func (m *GiveUp) code(c *coder) {
 	c.rank(&m.Rank)
-	if c.cause(&m.Cause); c.reading && m.Cause == nil {
+	if c.cause(&m.Cause); m.Cause == nil {
 		c.fail("no cause")
 	}
 }

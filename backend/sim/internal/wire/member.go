@@ -35,7 +35,7 @@ type Announce struct {
 	Scalar uint64
 	// Schedule is a checksum of the user's schedule for the call, or 0.
 	Schedule uint64
-	Input  []byte // of a small call
+	Input    []byte // of a small call
 	// Pairs is set in an AllToAllV, and Control in a call that changes a communicator.
 	Pairs   *Pairs
 	Control *Control

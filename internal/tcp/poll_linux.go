@@ -1,0 +1,118 @@
+package tcp
+
+import (
+	"errors"
+	"io"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+// canPoll says whether Poll does anything.
+const canPoll = true
+
+// quietBytes may wait in a polled socket before the system wakes readLoop.
+const quietBytes = 2 << 20
+
+// poller lets a goroutine read the socket in readLoop's place.
+type poller struct {
+	raw syscall.RawConn
+
+	// The reader's turn guards the rest.
+	fd             uintptr
+	read           func([]byte) (int, error)
+	quiet, arrived bool
+	poll, rest     func(fd uintptr)
+}
+
+func (c *Conn) initPoller() {
+	p := &c.poller
+	if s, ok := c.socket.(syscall.Conn); ok {
+		p.raw, _ = s.SyscallConn()
+	}
+	// Bound once, since they would allocate.
+	p.read = func(b []byte) (int, error) { return readNow(p.fd, b) }
+	p.poll = func(fd uintptr) {
+		p.setQuiet(fd, true)
+		p.fd = fd
+		p.arrived = c.readOnce(p.read)
+	}
+	p.rest = func(fd uintptr) { p.setQuiet(fd, false) }
+}
+
+// readNow keeps its processor, since it never waits.
+func readNow(fd uintptr, b []byte) (int, error) {
+	for {
+		switch n, _, errno := syscall.RawSyscall(syscall.SYS_READ, fd, uintptr(unsafe.Pointer(&b[0])), uintptr(len(b))); {
+		case errno == syscall.EINTR:
+		case errno == syscall.EAGAIN:
+			return 0, errDrained
+		case errno != 0:
+			return 0, errno
+		case n == 0:
+			return 0, io.EOF
+		default:
+			return int(n), nil
+		}
+	}
+}
+
+// setQuiet raises the socket's low-water mark, so that what arrives wakes no thread. It
+// can still be read, and a socket that is nearly full wakes readLoop all the same.
+func (p *poller) setQuiet(fd uintptr, quiet bool) {
+	if p.quiet != quiet {
+		mark := 1
+		if p.quiet = quiet; quiet {
+			mark = quietBytes
+		}
+		_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT, mark) // without it, polling is only slower
+	}
+}
+
+// readAll reads until the connection ends, and says why it did.
+func (c *Conn) readAll() error {
+	p, r := &c.poller, &c.reader
+	if p.raw == nil {
+		return c.readByWaiting()
+	}
+	err := p.raw.Read(func(fd uintptr) bool {
+		r.turn.Lock()
+		defer r.turn.Unlock()
+		for p.fd = fd; r.err == nil && c.readOnce(p.read); {
+		}
+		return r.err != nil
+	})
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	_ = errors.Join(p.raw.Control(p.rest), c.socket.SetReadDeadline(time.Time{}))
+	if r.err == nil {
+		r.err = err
+	}
+	return r.err
+}
+
+// poll reads once on the calling goroutine, and reports whether anything had arrived.
+// Until rest, nothing else may be reading.
+func (c *Conn) poll() bool {
+	p, r := &c.poller, &c.reader
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	if p.raw == nil || r.err != nil || !c.started.Load() || p.raw.Control(p.poll) != nil {
+		return false
+	}
+	if r.err != nil {
+		_ = c.socket.SetReadDeadline(time.Unix(1, 0)) // wakes readLoop, which ends the connection
+	}
+	return p.arrived
+}
+
+func (c *Conn) rest() {
+	p, r := &c.poller, &c.reader
+	r.turn.Lock()
+	defer r.turn.Unlock()
+	if p.quiet {
+		_ = p.raw.Control(p.rest)
+	}
+}
+
+func yieldProcessor() { _, _, _ = syscall.RawSyscall(syscall.SYS_SCHED_YIELD, 0, 0, 0) }

@@ -1,0 +1,13 @@
+//go:build !linux
+
+package tcp
+
+const canPoll = false
+
+type poller struct{}
+
+func (c *Conn) initPoller()    {}
+func (c *Conn) readAll() error { return c.readByWaiting() }
+func (c *Conn) poll() bool     { return false }
+func (c *Conn) rest()          {}
+func yieldProcessor()          {}
