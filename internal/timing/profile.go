@@ -33,9 +33,11 @@ func (p *Program) makeProfiles() error {
 	for i := range p.system.Protocols {
 		protocol := &p.system.Protocols[i]
 		names = append(names, protocol.Name)
-		if named := strings.EqualFold(p.options.Protocol, protocol.Name); named && protocol.NoSwitch && p.switched {
+		named, usable := strings.EqualFold(p.options.Protocol, protocol.Name), !protocol.NoSwitch || !p.switched
+		if named && !usable {
 			return fmt.Errorf("%w: protocol %s cannot reduce in a switch", errors.ErrUnsupported, protocol.Name)
-		} else if named || p.options.Protocol == "" && !(protocol.NoSwitch && p.switched) {
+		}
+		if named || p.options.Protocol == "" && usable {
 			p.profiles = append(p.profiles, p.newProfile(protocol))
 		}
 	}

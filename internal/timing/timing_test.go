@@ -112,7 +112,7 @@ func TestExtrapolationIsClose(t *testing.T) {
 		build      algo.Algorithm
 		collective algo.Collective
 		layout     topology.Layout
-		tolerance float64
+		tolerance  float64
 	}{
 		{algo.Ring, algo.AllGather, topology.Layout{Ranks: 301}, 0.05},
 		{algo.Ring, algo.AllReduce, topology.Layout{Ranks: 259, GPUsPerNode: 6, NICs: 1}, 0.05},

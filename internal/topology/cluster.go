@@ -62,19 +62,22 @@ func (c *Cluster) Route(links []Link, from, to int, s Striping) Path {
 	link := func(owner, port int) Link { return Link{int32(owner), int32(port)} }
 	g := c.GPUsPerNode
 	if from/g == to/g {
-		p := Path{Latency: c.Local.Latency, Overhead: c.Local.Overhead, Switch: c.LocalSwitch, Crowded: c.LocalCrowded, Heading: (to - from + c.RanksPerNode()) % c.RanksPerNode()}
+		p := Path{
+			Links: links[:0], Latency: c.Local.Latency, Overhead: c.Local.Overhead, Switch: c.LocalSwitch,
+			Crowded: c.LocalCrowded, Heading: (to - from + c.RanksPerNode()) % c.RanksPerNode(),
+		}
 		if c.Mesh && !s.Mesh {
-			p.Links = append(links[:0], link(from, portMesh+to%g))
+			p.Links = append(p.Links, link(from, portMesh+to%g))
 		} else {
-			p.Links = append(links[:0], link(from, portOut), link(to, portIn))
+			p.Links = append(p.Links, link(from, portOut), link(to, portIn))
 		}
 		return p
 	}
 	p := Path{
-		Latency: c.NIC.Latency, Overhead: c.NIC.Overhead, Network: true, Switch: c.NetworkSwitch,
+		Links: links[:0], Latency: c.NIC.Latency, Overhead: c.NIC.Overhead, Network: true, Switch: c.NetworkSwitch,
 		Crowded: c.NICCrowded, Heading: (to/g - from/g + c.nodes()) % c.nodes(),
 	}
-	p.Links = append(links[:0], link(c.nicOwner(from, s), portNICOut))
+	p.Links = append(p.Links, link(c.nicOwner(from, s), portNICOut))
 	if leaf := g * c.NodesPerLeaf; leaf > 0 && from/leaf != to/leaf {
 		p.Links = append(p.Links, link(from-from%leaf, portUplinkOut), link(to-to%leaf, portUplinkIn))
 		p.Latency += c.Uplink.Latency
