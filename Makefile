@@ -18,7 +18,7 @@ test:
 
 # Left out: slow packages that start no goroutine, and whose code the others run anyway.
 race:
-	go test -race $$(go list ./... | grep -Ev '/(algo|algo/msccl|internal/(draw|kernel|oracle|exact))$$')
+	go test -race $$(go list ./... | grep -Ev '/(algo|algo/msccl|internal/(draw|kernel|oracle|exact|timing))$$')
 	go test -race -run 'RaceDetector|Allocates' ./internal/kernel
 
 # The planted fault of a 32-bit count. It reserves 12 GiB of addresses, and touches a few pages.

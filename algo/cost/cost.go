@@ -15,7 +15,8 @@ import (
 
 // Options fixes choices that a library would make. Nil takes the fastest of each.
 type Options struct {
-	// Protocol is "LL", "LL128" or "Simple". Only presets have the first two.
+	// Protocol is "LL", "LL128" or "Simple". Only presets have the first two. A schedule
+	// from an MSCCL file has its own as the default.
 	Protocol string
 	// Slices is the number of parts of each chunk that follow each other through the
 	// schedule as a pipeline. 1 runs it once, on whole chunks.

@@ -9,6 +9,7 @@ package timing
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/goccl/goccl/internal/schedule"
 	"github.com/goccl/goccl/internal/topology"
@@ -61,6 +62,9 @@ func Compile(s *schedule.Schedule, system *topology.System, o Options) (*Program
 }
 
 func newProgram(s *schedule.Schedule, system *topology.System, o Options, fold bool, shortenAbove int64) (*Program, error) {
+	if wanted := s.Shape().Selection.Protocol; o.Protocol == "" && slices.ContainsFunc(system.Protocols, func(p topology.Protocol) bool { return p.Name == wanted }) {
+		o.Protocol = wanted // as RCCL would run the file
+	}
 	p := &Program{shape: s.Shape(), system: system, options: o}
 	ranks := system.Fabric.Ranks()
 	switch {
