@@ -16,8 +16,6 @@ import (
 // of its own there, and they take turns.
 const sharingRanks = 4
 
-var errSimInProcesses = errors.New("--processes: the simulator cannot connect ranks in different processes; leave it out, or add --max-ranks 1")
-
 // selection is the options that decide a run's cases.
 type selection struct {
 	Filter   string
@@ -81,9 +79,6 @@ func (c *conformCommand) runInProcesses(ctx context.Context, b coll.Backend, log
 	_, widest, err := chosen.cases(ctx, b)
 	if err != nil {
 		return nil, err
-	}
-	if widest > 1 && c.backend.name == "sim" {
-		return nil, errSimInProcesses
 	}
 	pool := rankproc.NewPool(rankproc.Options{
 		Args: c.backend.args(), ShareDevices: widest > devices, Output: log,

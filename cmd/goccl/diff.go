@@ -158,9 +158,6 @@ var diffJob = rankproc.Job[[]byte, []byte]{
 // startProcesses makes the options run rank r in process r.
 func (c *diffCommand) startProcesses(ctx context.Context, devices int, log io.Writer) (*rankproc.Pool, error) {
 	ranks := cmp.Or(c.options.MaxRanks, min(max(devices, sharingRanks), diff.DefaultMaxRanks))
-	if ranks > 1 && c.backend.name == "sim" {
-		return nil, errSimInProcesses
-	}
 	pool := rankproc.NewPool(rankproc.Options{
 		Args: c.backend.args(), ShareDevices: ranks > devices, Output: log, Grace: min(c.options.Timeout*3/4, 1500*time.Millisecond),
 	})

@@ -12,7 +12,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"goccl": main, "goccl-relay": relayMain})
+	testscript.Main(m, map[string]func(){"goccl": main, "goccl-faulty": faultyMain})
 }
 
 func TestScripts(t *testing.T) { runScripts(t, "testdata") }

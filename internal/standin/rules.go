@@ -72,7 +72,7 @@ var makers = map[string]maker{
 
 func newRules(m *Machine) *rules {
 	return &rules{
-		machine: m, timing: newTiming(m.runtime),
+		machine: m, timing: newTiming(m),
 		threads: make(map[capi.Thread]*thread), users: make(map[*capi.Comm]capi.Thread), names: make(map[uintptr]keptName),
 	}
 }

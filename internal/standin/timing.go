@@ -3,9 +3,11 @@
 package standin
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/internal/capi"
@@ -14,7 +16,7 @@ import (
 
 // timing makes NCCL's calls wait where the real ones do and the simulator's would not.
 type timing struct {
-	runtime *deviceRuntime
+	machine *Machine
 
 	mu      sync.Mutex
 	jobs    map[uintptr]*devicert.Backlog // by communicator
@@ -26,6 +28,8 @@ type timing struct {
 type world struct {
 	offered map[offer]bool
 	gone    map[int]bool
+	file    string
+	shared  bool // its offers go to the file too
 }
 
 // offer is a rank's half of a connection.
@@ -34,8 +38,8 @@ type offer struct {
 	kind       backend.Kind
 }
 
-func newTiming(rt *deviceRuntime) *timing {
-	return &timing{runtime: rt, jobs: make(map[uintptr]*devicert.Backlog), worlds: make(map[string]*world), changed: make(chan struct{})}
+func newTiming(m *Machine) *timing {
+	return &timing{machine: m, jobs: make(map[uintptr]*devicert.Backlog), worlds: make(map[string]*world), changed: make(chan struct{})}
 }
 
 // background starts a job only after its caller has seen it in progress, so outputs always come late.
@@ -74,7 +78,7 @@ func (t *timing) launch(ctx context.Context, work []capi.Work, launch func() err
 	if err := t.connect(ctx, work); err != nil {
 		return err
 	}
-	return t.runtime.core.Launch(work, launch)
+	return t.machine.runtime.core.Launch(work, launch)
 }
 
 // connect waits as NCCL does on the host, when it first uses its ring or a peer.
@@ -83,13 +87,16 @@ func (t *timing) connect(ctx context.Context, work []capi.Work) error {
 		world *world
 		offer offer
 	}
-	var needs []need
+	var (
+		needs []need
+		err   error
+	)
 	t.mu.Lock()
 	for _, w := range work {
 		if t.unconnected(w) {
 			world := t.world(w.Comm)
 			own, others := offers(w)
-			world.offered[own] = true
+			err = cmp.Or(err, world.add(own))
 			for _, other := range others() {
 				needs = append(needs, need{world, other})
 			}
@@ -102,15 +109,22 @@ func (t *timing) connect(ctx context.Context, work []capi.Work) error {
 		needs = slices.DeleteFunc(needs, func(n need) bool { return n.world.offered[n.offer] || len(n.world.gone) > 0 })
 		changed := t.changed
 		t.mu.Unlock()
-		if len(needs) == 0 {
-			return nil
+		if len(needs) == 0 || err != nil {
+			return err
 		}
 		select {
 		case <-changed:
+			t.mu.Lock()
+		case <-time.After(pollInterval):
+			t.mu.Lock()
+			for i, n := range needs {
+				if i == 0 || n.world != needs[i-1].world {
+					err = cmp.Or(err, n.world.poll())
+				}
+			}
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		t.mu.Lock()
 	}
 }
 
@@ -136,7 +150,7 @@ func offers(w capi.Work) (own offer, others func() []offer) {
 func (t *timing) world(c *capi.Comm) *world {
 	w := t.worlds[c.Lineage()]
 	if w == nil {
-		w = &world{offered: make(map[offer]bool), gone: make(map[int]bool)}
+		w = &world{offered: make(map[offer]bool), gone: make(map[int]bool), file: worldFile(t.machine.spec.Dir, c.Lineage())}
 		t.worlds[c.Lineage()] = w
 	}
 	return w
@@ -155,7 +169,10 @@ func (t *timing) left(c *capi.Comm) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	w := t.world(c)
-	if w.gone[c.Rank()] = true; len(w.gone) == c.Size() {
+	if t.machine.unwatched && !w.shared { // others may wait for a rank that never did
+		_ = w.poll() // a failure is theirs too
+	}
+	if _ = w.add(offer{c.Rank(), -1, leaving}); len(w.gone) == c.Size() {
 		delete(t.worlds, c.Lineage())
 	}
 	t.announce()

@@ -1,0 +1,66 @@
+//go:build standin && cgo && linux
+
+package standin
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/goccl/goccl/backend"
+)
+
+// The ranks of a world may be in other processes. A wait that lasts looks for their
+// offers in a file beside the libraries, and from then on this process adds its own.
+
+const pollInterval = 2 * time.Millisecond
+
+// leaving is the kind of the offer with which a rank says that it has gone.
+const leaving backend.Kind = 0
+
+func worldFile(dir, lineage string) string {
+	return filepath.Join(dir, fmt.Sprintf("world-%x", sha256.Sum256([]byte(lineage))))
+}
+
+// add records an offer of a rank in this process.
+func (w *world) add(o offer) error {
+	if w.note(o); !w.shared {
+		return nil
+	}
+	file, err := os.OpenFile(w.file, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, "%d %d %d\n", o.rank, o.peer, o.kind)
+	return errors.Join(err, file.Close())
+}
+
+func (w *world) note(o offer) {
+	if w.offered[o] = true; o.kind == leaving {
+		w.gone[o.rank] = true
+	}
+}
+
+// poll exchanges offers with other processes.
+func (w *world) poll() error {
+	if !w.shared {
+		w.shared = true
+		for o := range w.offered {
+			if err := w.add(o); err != nil {
+				return err
+			}
+		}
+	}
+	text, err := os.ReadFile(w.file)
+	for line := range bytes.Lines(text) {
+		var o offer
+		if _, err := fmt.Sscanf(string(line), "%d %d %d\n", &o.rank, &o.peer, &o.kind); err == nil {
+			w.note(o)
+		}
+	}
+	return err
+}
