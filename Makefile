@@ -1,10 +1,10 @@
-# build and test need only Go. race, standin and gpu-host need a C compiler; tools, lint and
+# build and test need only Go. race, standin and gpu-host need a C compiler; tools, lint, launchers and
 # reallibs need micromamba; generate needs Python; browser needs Chromium.
 
 export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
-.PHONY: build gpu-host test race huge purego arm64 cross standin gpu-libs reallibs libnccl libnccl-test tools lint generate check-generated long-test bench
+.PHONY: build gpu-host test race huge purego arm64 cross standin gpu-libs reallibs launchers libnccl libnccl-test tools lint generate check-generated long-test bench compare dist check-dist api-baseline check-api formats
 
 build:
 	go build -o bin/goccl ./cmd/goccl
@@ -18,7 +18,7 @@ test:
 
 # Left out: slow packages that start no goroutine, and whose code the others run anyway.
 race:
-	go test -race $$(go list ./... | grep -Ev '/(algo|algo/msccl|internal/(draw|kernel|oracle|exact|timing))$$')
+	go test -race $$(go list ./... | grep -Ev '/(algo|algo/msccl|internal/(draw|kernel|oracle|exact|compare|repocheck|timing))$$')
 	go test -race -run 'RaceDetector|Allocates' ./internal/kernel
 
 # The planted fault of a 32-bit count. It reserves 12 GiB of addresses, and touches a few pages.
@@ -65,15 +65,22 @@ browser:
 	scripts/install-chromium.sh
 	go test -C internal/draw/browser -count=1 .
 
+# Package launch under the real launchers, on two hosts that are network namespaces. Needs root.
+launchers:
+	scripts/install-launchers.sh openmpi mpich torch slurm
+	go test -count 1 -tags launchers -run Launchers ./coll/launch
+
 tools:
 	scripts/install-tools.sh
 
 lint: tools
 	go mod tidy -diff
-	$(TOOLS)/golangci-lint run --build-tags standin,reallibs,goccl_gpu ./...
+	$(TOOLS)/golangci-lint run --build-tags standin,reallibs,launchers,goccl_gpu ./...
 	cd internal/kernel/_asm && $(TOOLS)/golangci-lint run ./...
 	cd internal/draw/browser && $(TOOLS)/golangci-lint run ./...
-	$(TOOLS)/mypy --strict --cache-dir=$(GOCCL_CACHE)/mypy-cache testvectors/gen cmd/libnccl/testdata/client.py
+	cd internal/apicheck && $(TOOLS)/golangci-lint run ./...
+	$(TOOLS)/actionlint
+	$(TOOLS)/mypy --strict --cache-dir=$(GOCCL_CACHE)/mypy-cache testvectors/gen internal/compare/programs cmd/libnccl/testdata/client.py
 
 generate:
 	cd internal/kernel/_asm && go generate ./...
@@ -89,3 +96,28 @@ long-test:
 
 bench:
 	go test -run '^$$' -bench . ./...
+
+# goccl beside Open MPI, MPICH, Gloo and the hardware's limit, on a quiet Linux machine. It needs a
+# C compiler, micromamba, unshare and ip. COMPARE=--help lists the flags.
+compare: build
+	go run ./internal/compare $(COMPARE)
+
+# The source archive of the last commit.
+dist:
+	scripts/dist.sh bin/dist
+
+# Installs and imports the last commit from outside the checkout.
+check-dist:
+	scripts/check-dist.sh
+
+check-api:
+	go test -C internal/apicheck .
+	go run -C internal/apicheck . check ../.. ../../api/baseline.zip
+
+# Promises all that is exported now.
+api-baseline:
+	go run -C internal/apicheck . store ../.. ../../api/baseline.zip
+
+# Stores what goccl writes now as the formats to keep. Samples that it must go on reading stay as they are.
+formats:
+	GOCCL_UPDATE_FORMATS=1 go test -count=1 -run Format ./internal/repocheck

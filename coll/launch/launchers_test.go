@@ -19,7 +19,7 @@ import (
 // programsVariable names the directory of the built programs, and is set only inside the namespaces.
 const programsVariable = "GOCCL_TEST_PROGRAMS"
 
-// TestLaunchers needs scripts/install-launchers.sh, ip and unshare. Launchers listen on
+// TestLaunchers needs scripts/install-launchers.sh, ip, unshare and root. Launchers listen on
 // every interface, so it runs itself again in namespaces, where there is no network
 // but its own and which no process outlives.
 func TestLaunchers(t *testing.T) {
@@ -50,9 +50,6 @@ func runInNamespaces(t *testing.T) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	unshare := []string{"unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"}
-	if os.Geteuid() != 0 {
-		unshare = append(unshare, "--map-root-user")
-	}
 	chosen := cmp.Or(flag.Lookup("test.run").Value.String(), t.Name())
 	// The shell stays as process 1, to reap the orphans.
 	run(t, append(unshare, "sh", "-c", `"$@"; exit`, "sh", self, "-test.run", chosen, "-test.v="+strconv.FormatBool(testing.Verbose()))...)

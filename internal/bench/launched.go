@@ -72,9 +72,13 @@ func (l launched) compareOptions(ctx context.Context, o Options) error {
 
 func (l launched) agree(ctx context.Context, b coll.Backend, r *run) (id coll.ID, err error) {
 	if !r.simulated() {
-		if r.sharing, err = l.shareDevices(ctx, r.devices); err != nil {
-			return id, err
-		}
+		r.sharing, err = l.shareDevices(ctx, r.devices)
+	}
+	if err == nil && !l.SpansHosts() && os.Getenv("NCCL_SOCKET_IFNAME") == "" {
+		err = os.Setenv("NCCL_SOCKET_IFNAME", "lo") // NCCL would listen to the network
+	}
+	if err != nil {
+		return id, err
 	}
 	return l.SharedID(ctx, b)
 }

@@ -60,7 +60,7 @@ func (m *Meeting) Barrier(ctx context.Context) (err error) {
 // SharedID returns a new ID of rank 0's, having told b if the launch spans hosts. An ID
 // admits its holder, so it travels encrypted.
 func (m *Meeting) SharedID(ctx context.Context, b coll.Backend) (id coll.ID, err error) {
-	if spanner, ok := b.(backend.HostSpanner); ok && m.outward.IsValid() {
+	if spanner, ok := b.(backend.HostSpanner); ok && m.SpansHosts() {
 		spanner.SpanHosts(m.outward)
 	}
 	if m.Rank == 0 {

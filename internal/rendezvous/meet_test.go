@@ -98,7 +98,7 @@ func TestProcessesExchangeValues(t *testing.T) {
 		long := func(rank int) []byte { return bytes.Repeat([]byte{byte(rank)}, rank*tcp.MaxMessage) }
 		for rank, m := range meetAll(ctx, t, p) {
 			require.Equal(t, rank, m.LocalRank)
-			require.False(t, m.outward.IsValid())
+			require.False(t, m.SpansHosts())
 			g.Go(func() error {
 				id, err1 := m.SharedID(ctx, idMaker{id: coll.ID{127: byte(7 + rank)}})
 				parts, err2 := Gather(ctx, m, long(rank))

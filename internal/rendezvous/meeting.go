@@ -32,6 +32,9 @@ type Meeting struct {
 	lastRefusal string
 }
 
+// SpansHosts reports whether any process came by a network other than loopback.
+func (m *Meeting) SpansHosts() bool { return m.outward.IsValid() }
+
 // watcher hears the end of one process's connection.
 type watcher struct {
 	meeting *Meeting
