@@ -1,0 +1,176 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// An entrant is something that is timed. Its value heads its column.
+type entrant string
+
+const (
+	goccl        entrant = "goccl"
+	gocclEnqueue entrant = "goccl, Enqueue"
+	gocclTCP     entrant = "goccl over TCP"
+	openMPI      entrant = "Open MPI"
+	openMPITCP   entrant = "Open MPI over TCP"
+	mpich        entrant = "MPICH"
+	gloo         entrant = "Gloo"
+	limit        entrant = "Hardware limit"
+)
+
+const (
+	kib = 1 << 10
+	mib = 1 << 20
+)
+
+// A workload is a call, in the names of goccl bench. bytes is the larger of a rank's buffers.
+type workload struct {
+	collective, element string
+	ranks, bytes        int
+}
+
+func allReduce(ranks, bytes int) workload { return workload{"all_reduce", "float32", ranks, bytes} }
+
+// argument is how the peers' programs name w.
+func (w workload) argument() string { return fmt.Sprintf("%s:%s:%d", w.collective, w.element, w.bytes) }
+
+// A cell is one figure: an entrant's time for a workload.
+type cell struct {
+	entrant
+	workload
+}
+
+// A target compares a cell with the fastest of its rivals. A goal of 0 sets no target.
+type target struct {
+	label   string
+	subject cell
+	rivals  []cell
+	goal    float64
+}
+
+func against(label string, w workload, goal float64, subject entrant, rivals ...entrant) target {
+	t := target{label: label, subject: cell{subject, w}, goal: goal}
+	for _, rival := range rivals {
+		t.rivals = append(t.rivals, cell{rival, w})
+	}
+	return t
+}
+
+// A table is targets with the same entrants.
+type table struct {
+	part, title string
+	// Goals are the most that the subject's time may be over the rival's, and not the least speed-up.
+	ceiling bool
+	targets []target
+}
+
+func ranksAndSize(w workload) string {
+	return fmt.Sprintf("%d ranks, %s", w.ranks, formatSize(w.bytes))
+}
+
+var (
+	sizes = []int{8, kib, 64 * kib, mib, 16 * mib}
+	large = allReduce(8, 16*mib)
+)
+
+func allTables() []table {
+	return slices.Concat(
+		[]table{allReduceTable(), {"limit", "Float32 all-reduce beside the hardware's limit", true, []target{
+			against(ranksAndSize(large), large, 1.3, goccl, limit),
+		}}},
+		smallFloatTables(), []table{collectivesTable(), enqueueTable()}, tcpTables())
+}
+
+func allReduceTable() table {
+	t := table{part: "allreduce", title: "Float32 all-reduce beside the faster MPI"}
+	for _, row := range []struct {
+		ranks int
+		goals []float64 // for each of sizes
+	}{
+		{2, []float64{1, 1, 3, 3, 2}},
+		{8, []float64{8, 8, 5, 5, 4}},
+		{64, []float64{20, 20, 20, 6, 4}},
+	} {
+		for i, goal := range row.goals {
+			w := allReduce(row.ranks, sizes[i])
+			t.targets = append(t.targets, against(ranksAndSize(w), w, goal, goccl, openMPI, mpich))
+		}
+	}
+	return t
+}
+
+func smallFloatTables() []table {
+	own := table{part: "types", title: "All-reduce of small floats beside float32, " + ranksAndSize(large), ceiling: true}
+	peer := table{part: "gloo", title: "All-reduce of 16-bit floats beside Gloo, " + ranksAndSize(large)}
+	for _, element := range []string{"float16", "bfloat16", "float8e4m3", "float8e5m2"} {
+		w, goal := large, 3.0
+		if w.element = element; strings.HasSuffix(element, "16") {
+			goal = 1.5
+			peer.targets = append(peer.targets, against(element, w, 7, goccl, gloo))
+		}
+		own.targets = append(own.targets, target{element, cell{goccl, w}, []cell{{goccl, large}}, goal})
+	}
+	return []table{own, peer}
+}
+
+func collectivesTable() table {
+	t := table{part: "collectives", title: "Other collectives, 8 ranks"}
+	for _, name := range []string{"all_gather", "reduce_scatter", "broadcast", "alltoall", "sendrecv"} {
+		t.targets = append(t.targets,
+			against(name+", 1 MiB", workload{name, "float32", 8, mib}, 2, goccl, openMPI),
+			against(name+", 16 MiB", workload{name, "float32", 8, 16 * mib}, 1.5, goccl, openMPI))
+	}
+	return t
+}
+
+func enqueueTable() table {
+	t := table{part: "enqueue", title: "Float32 all-reduce by Enqueue beside Do", ceiling: true}
+	for _, w := range []workload{allReduce(2, kib), allReduce(2, mib), allReduce(8, kib), allReduce(8, mib)} {
+		t.targets = append(t.targets, against(ranksAndSize(w), w, 3, gocclEnqueue, goccl))
+	}
+	return t
+}
+
+func tcpTables() []table {
+	const title = "Float32 all-reduce with a process for each rank, beside "
+	withGloo, withMPI := table{part: "tcp", title: title + "Gloo"}, table{part: "tcp", title: title + "Open MPI"}
+	for _, ranks := range []int{2, 8} {
+		for _, bytes := range sizes[1:] {
+			w, goal := allReduce(ranks, bytes), 0.0
+			if bytes >= mib {
+				goal = 1
+			}
+			withGloo.targets = append(withGloo.targets, against(ranksAndSize(w), w, 1, gocclTCP, gloo))
+			withMPI.targets = append(withMPI.targets, against(ranksAndSize(w), w, goal, gocclTCP, openMPITCP))
+		}
+	}
+	return []table{withGloo, withMPI}
+}
+
+func partNames() (names []string) {
+	for _, t := range allTables() {
+		names = append(names, t.part)
+	}
+	return slices.Compact(names)
+}
+
+// selectTables returns the targets of some parts, on some numbers of ranks or, with none, on any.
+func selectTables(parts []string, ranks []int) (chosen []table, err error) {
+	for _, part := range parts {
+		if !slices.Contains(partNames(), part) {
+			return nil, fmt.Errorf("--parts: %q is none of %s", part, strings.Join(partNames(), ", "))
+		}
+	}
+	for _, t := range allTables() {
+		t.targets = slices.DeleteFunc(t.targets, func(t target) bool { return len(ranks) > 0 && !slices.Contains(ranks, t.subject.ranks) })
+		if slices.Contains(parts, t.part) && len(t.targets) > 0 {
+			chosen = append(chosen, t)
+		}
+	}
+	if len(chosen) == 0 {
+		return nil, fmt.Errorf("the parts %q have no target on %v ranks", parts, ranks)
+	}
+	return chosen, nil
+}
