@@ -147,7 +147,7 @@ static void deadlock(struct rank *r) {
   ncclComm_t comm = join(r);
   float x = 0;
   GIVES(ncclInvalidUsage, ncclSend(&x, 1, ncclFloat, (r->rank + 1) % r->size, comm, NULL)); // the deadlock
-  SAYS("rank 1 waits in Send to rank 2");
+  SAYS("rank 0 waits in Send to rank 1");
   OK(ncclCommAbort(comm));
 }
 
