@@ -38,21 +38,6 @@ func ChooseAddress(choice string) (netip.Addr, error) {
 	return firstMatch(all, choice)
 }
 
-// OutwardAddress returns the address that NCCL would choose for a job that spans hosts
-// (ncclFindInterfaces in src/misc/socket.cc).
-func OutwardAddress() (netip.Addr, error) {
-	all, err := hostAddresses()
-	if err != nil {
-		return netip.Addr{}, err
-	}
-	for _, choice := range []string{"ib", "^docker,lo,virbr", "docker"} {
-		if addr, err := firstMatch(all, choice); err == nil {
-			return addr, nil
-		}
-	}
-	return Loopback, nil
-}
-
 func firstMatch(all []hostAddress, choice string) (netip.Addr, error) {
 	list, exclude := strings.CutPrefix(choice, "^")
 	list, exact := strings.CutPrefix(list, "=")

@@ -38,8 +38,8 @@ func TestInterfaceSyntax(t *testing.T) {
 }
 
 func TestChooseAddress(t *testing.T) {
-	for choice, want := range map[string]string{"": "127.0.0.1", " 127.0.0.2\r\n": "127.0.0.2", "[::1]": "::1"} {
-		addr, err := ChooseAddress(choice)
+	for choice, want := range map[string]string{"": "127.0.0.1", "127.0.0.2": "127.0.0.2", "[::1]": "::1"} {
+		addr, err := ChooseAddress(" " + choice + "\r\n")
 		require.NoError(t, err)
 		require.Equal(t, want, addr.String())
 	}

@@ -10,7 +10,7 @@ import (
 )
 
 func TestControlMessagesKeepTheirOrder(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	const count = 1000
 	for i := range count {
 		send := a.conn.Tell
@@ -26,7 +26,7 @@ func TestControlMessagesKeepTheirOrder(t *testing.T) {
 }
 
 func TestGoodbyeFollowsAllThatWasSent(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx := bounded(t)
 	require.NoError(t, a.conn.Link(Key{}).Send(ctx, make([]byte, MaxMessage)))
 	require.NoError(t, a.conn.Queue([]byte("last word")))
@@ -44,7 +44,7 @@ func TestGoodbyeFollowsAllThatWasSent(t *testing.T) {
 }
 
 func TestALostConnectionIsNoGoodbye(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, waited := bounded(t), make(chan error)
 	go func() { _, err := b.conn.Link(Key{}).Borrow(ctx); waited <- err }()
 	go func() {

@@ -33,7 +33,7 @@ func TestEndsLearnOfEachOther(t *testing.T) {
 	require.Equal(t, b.Addr(), ab.Peer())
 	require.Equal(t, a.Addr(), ba.Peer())
 	require.Equal(t, ab.SessionKey(), ba.SessionKey())
-	other, _ := newPair(t, Config{})
+	other, _ := newPair(t)
 	require.NotEqual(t, ab.SessionKey(), other.conn.SessionKey())
 }
 
@@ -66,9 +66,9 @@ func TestAPairHasOneConnectionWhoeverDials(t *testing.T) {
 }
 
 func TestConnectDialsAgainAfterAnEnd(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	a.conn.Drop()
-	receive(t, a.ends)
+	require.ErrorIs(t, receive(t, a.ends), ErrClosed)
 	again, err := a.Connect(bounded(t), b.Addr())
 	require.NoError(t, err)
 	require.NoError(t, again.Err())

@@ -80,8 +80,8 @@ type end struct {
 	conn *Conn
 }
 
-func newPair(t testing.TB, cfg Config) (a, b end) {
-	a.process, b.process = newProcess(t, cfg), newProcess(t, cfg)
+func newPair(t testing.TB) (a, b end) {
+	a.process, b.process = newProcess(t, Config{}), newProcess(t, Config{})
 	var err error
 	a.conn, err = a.Connect(bounded(t), b.Addr())
 	require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 )
 
 func TestLinksKeepMessagesWholeAndInOrder(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	sizes := []int{0, 1, 63, readAhead - headerBytes, readAhead + 1, 100_000, MaxMessage, 0, 7}
 	data := noise(1, MaxMessage+100)
 	g, ctx := errgroup.WithContext(bounded(t))
@@ -61,7 +61,7 @@ func receiveSomehow(ctx context.Context, l *Link, buf []byte, way int) ([]byte, 
 }
 
 func TestAFullLinkBlocksNothingElse(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, full, big := bounded(t), Key{Lane: 1}, make([]byte, MaxMessage)
 	for range window / MaxMessage {
 		require.NoError(t, a.conn.Link(full).Send(ctx, big))
@@ -86,7 +86,7 @@ func TestAFullLinkBlocksNothingElse(t *testing.T) {
 }
 
 func TestPostedBuffersAreFilledFromTheSocket(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, from, to := bounded(t), a.conn.Link(Key{}), b.conn.Link(Key{})
 	first, third := make([]byte, 3), make([]byte, 5)
 	to.Post(first)
@@ -109,7 +109,7 @@ func TestPostedBuffersAreFilledFromTheSocket(t *testing.T) {
 }
 
 func TestMessagesThatDoNotFit(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, from, to := bounded(t), a.conn.Link(Key{}), b.conn.Link(Key{})
 	require.ErrorIs(t, from.Send(ctx, make([]byte, MaxMessage+1)), ErrTooLong)
 	require.ErrorIs(t, a.conn.Tell(make([]byte, MaxMessage+1)), ErrTooLong)
@@ -174,7 +174,7 @@ func TestSendToAPeerThatDoesNotReadCanBeCancelled(t *testing.T) {
 }
 
 func TestClosingALinkEndsTheWaitsAtBothEnds(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, near, far := bounded(t), a.conn.Link(Key{}), b.conn.Link(Key{})
 	waited := make(chan error)
 	go func() { _, err := near.Recv(ctx, make([]byte, 1)); waited <- err }()
@@ -196,7 +196,7 @@ func TestClosingALinkEndsTheWaitsAtBothEnds(t *testing.T) {
 }
 
 func TestForgetClosesLinksThatAreYetToBeUsed(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, late := bounded(t), b.conn.Link(Key{Scope: 7, Lane: 1})
 	used := a.conn.Link(Key{Scope: 7})
 	a.conn.Forget(7)

@@ -11,7 +11,7 @@ import (
 
 // newEcho returns a function that makes a round trip with a message of the given size.
 func newEcho(t testing.TB, size int) func() {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, near, far, buf := bounded(t), a.conn.Link(Key{}), b.conn.Link(Key{}), make([]byte, size)
 	go func() {
 		for m, err := far.Borrow(ctx); err == nil; m, err = far.Borrow(ctx) {

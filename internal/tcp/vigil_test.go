@@ -17,7 +17,7 @@ func insist(t *testing.T, v *Vigil, done func() bool) {
 }
 
 func TestAVigilReadsAndHandsBack(t *testing.T) {
-	a, b := newPair(t, Config{})
+	a, b := newPair(t)
 	ctx, v, link := bounded(t), &Vigil{Conns: []*Conn{b.conn}}, b.conn.Link(Key{})
 	for _, size := range []int{1, 100_000, MaxMessage} {
 		sent, got := noise(uint64(size), size), make([]byte, size)
