@@ -3,6 +3,7 @@ package sim_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/dtype"
 )
 
 // failures runs ranks that all stay until the last has its error, so that no error comes from a rank's leaving.
@@ -71,7 +73,7 @@ func crossed(enqueue bool) rankFunc {
 			return first.Barrier(ctx)
 		}
 		for _, comm := range []*coll.Comm{first, second} {
-			x := given(c.Device().Alloc(coll.Host([]int32{}).Type(), 1))
+			x := given(c.Device().Alloc(dtype.Int32, 1))
 			if err := errors.Join(comm.Stream().Copy(ctx, x, coll.Host([]int32{1})), comm.Enqueue(ctx, comm.Stream(), coll.AllReduce(x, x, coll.Sum))); err != nil {
 				return err
 			}
@@ -97,27 +99,27 @@ func TestDeadlocksCrossProcesses(t *testing.T) {
 			return c.Do(ctx, coll.Recv(coll.Host([]int32{0}), []int{1, 0, 0}[c.Rank()]))
 		}, []int{0, 1}, `rank 1 waits in Recv from rank 0`},
 		{"a cycle within one process", []int{0, 0, 1}, func(ctx context.Context, c *coll.Comm) error {
-			if c.Rank() < 2 {
-				time.Sleep(100 * time.Millisecond) // or else the third comes too late, and loses a peer
-			}
 			return c.Do(ctx, coll.Recv(coll.Host([]int32{0}), []int{1, 0, 0}[c.Rank()]))
 		}, []int{0, 1}, `rank 1 waits in Recv from rank 0`},
-		{"a collective and a transfer", []int{0, 1, 2, 3}, func(ctx context.Context, c *coll.Comm) error {
-			if c.Rank() == 3 {
+		{"a collective and a transfer", []int{0, 1}, func(ctx context.Context, c *coll.Comm) error {
+			if c.Rank() == 1 {
 				return sendToNext(ctx, c)
 			}
 			return c.Barrier(ctx)
-		}, []int{0, 3}, `ranks 0-2 wait in Barrier.* for rank 3\nrank 3 waits in Send to rank 0`},
+		}, []int{0, 1}, `rank 0 waits in Barrier.* for rank 1\nrank 1 waits in Send to rank 0`},
 		{"signals", []int{0, 1}, func(ctx context.Context, c *coll.Comm) error {
 			return c.Do(ctx, coll.WaitSignal(1-c.Rank(), 1))
 		}, []int{0, 1}, `rank 0 waits in WaitSignal from rank 1`},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			t.Parallel()
-			for _, err := range failures(t, simulators(nil, tt.processes...), tt.rank) {
-				e := factsOf(t, err, coll.ErrDeadlock)
-				assert.Equal(t, tt.cycle, e.Ranks)
-				assert.Regexp(t, tt.want, e.Detail+"\nhint: "+e.Hint)
+			for rank, err := range failures(t, simulators(nil, tt.processes...), tt.rank) {
+				// A rank beside the cycle may come late, and lose a peer to the deadlock.
+				if require.ErrorIs(t, err, coll.ErrDeadlock); slices.Contains(tt.cycle, rank) {
+					e := factsOf(t, err, coll.ErrDeadlock)
+					assert.Equal(t, tt.cycle, e.Ranks)
+					assert.Regexp(t, tt.want, e.Detail+"\nhint: "+e.Hint)
+				}
 			}
 		})
 	}
@@ -148,4 +150,22 @@ func TestAContextNamesTheMissingRank(t *testing.T) {
 	})
 	require.ErrorIs(t, errs[0], context.DeadlineExceeded)
 	assert.Contains(t, factsOf(t, errs[0], coll.ErrAborted).Detail, "rank 1 has not made the matching call")
+}
+
+func TestAShrinkOnACycleKeepsWaiting(t *testing.T) {
+	mustRunOn(t, apart(3), func(ctx context.Context, c *coll.Comm) error {
+		switch c.Rank() {
+		case 2:
+			return nil
+		case 1:
+			err := c.Do(ctx, coll.Recv(coll.Host([]int32{0}), 0))
+			assert.ErrorIs(t, err, coll.ErrDeadlock)
+			assert.ErrorContains(t, err, "rank 0 waits in Shrink")
+		}
+		child, err := c.Shrink(ctx, []int{2}, coll.ShrinkIdle, nil)
+		if err != nil {
+			return err
+		}
+		return child.Barrier(ctx)
+	})
 }

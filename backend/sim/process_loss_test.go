@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/coll/dtype"
 )
 
 // sumOfAll reduces count copies of value, and checks that all sums are equal.
@@ -185,5 +187,26 @@ func TestFaultsReachOtherProcesses(t *testing.T) {
 			assert.ErrorContains(t, err, tt.want)
 		}
 		assert.Empty(t, backends[1].UnusedFaults())
+	}
+}
+
+// Rank 1 hears of the abort by another way than the communicator's.
+func TestACallAfterAnAbortDoesNotMatchOneBeforeIt(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only on Linux does a call first read what has arrived")
+	}
+	for range 100 {
+		aborted := make(chan struct{})
+		errs := runOn(inTime(t), apart(2), func(ctx context.Context, c *coll.Comm) error {
+			if c.Rank() == 1 {
+				<-aborted
+				return errorOnly(sumOfAll(ctx, c, 1, 1))
+			}
+			defer close(aborted)
+			x := given(c.Device().Alloc(dtype.Float32, 1))
+			return errors.Join(c.Stream().Copy(ctx, x, coll.Host([]float32{1})), c.Enqueue(ctx, c.Stream(), coll.AllReduce(x, x, coll.Sum)), c.Abort())
+		})
+		require.NoError(t, errs[0])
+		require.ErrorIs(t, errs[1], coll.ErrRemote)
 	}
 }

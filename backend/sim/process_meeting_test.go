@@ -131,9 +131,10 @@ func TestAStaleIDIsRefused(t *testing.T) {
 func TestMeetingsThatFailTellEveryProcess(t *testing.T) {
 	t.Run("sizes", func(t *testing.T) {
 		id := given(coll.NewID(sim.New(nil)))
-		for _, err := range eachRank(2, func(rank int) error { return errorOnly(initOn(inTime(t), t, sim.New(nil), id, rank, 2+rank)) }) {
-			assert.Contains(t, factsOf(t, err, coll.ErrMismatch).Detail, "size 3 on rank 1")
+		for _, err := range eachRank(2, func(rank int) error { return errorOnly(initOn(inTime(t), t, sim.New(nil), id, rank, 3+rank)) }) {
+			assert.Contains(t, factsOf(t, err, coll.ErrMismatch).Detail, "size 4 on rank 1")
 		}
+		assert.ErrorContains(t, errorOnly(initOn(inTime(t), t, sim.New(nil), id, 2, 3)), "size 4 on rank 1")
 	})
 	t.Run("a rank never comes", func(t *testing.T) {
 		t.Parallel()

@@ -2,30 +2,47 @@ package tcp
 
 import (
 	"context"
+	"runtime"
 	"time"
 )
 
-// Drain waits until the system has all that was queued or sent, so that it arrives even
-// if the process then exits. It gives up when ctx or the connection ends.
+// Drain waits until all that was queued or sent has left, so that it arrives even if the
+// process then exits. It gives up when ctx ends, or the connection does.
 func (c *Conn) Drain(ctx context.Context) {
-	for pause := time.Duration(0); ; pause = min(2*pause+10*time.Microsecond, time.Millisecond) {
-		time.Sleep(pause)
-		select {
-		case <-c.writer.turn:
-		default:
-			select {
-			case <-c.writer.turn:
-			case <-c.stopped:
-				return
-			case <-ctx.Done():
-				return
-			}
+	const eagerTries = 50
+	for try := 0; !c.drained() && ctx.Err() == nil; try++ {
+		if try < eagerTries {
+			runtime.Gosched()
+			yieldProcessor()
+			continue
 		}
-		c.mu.Lock()
-		idle := len(c.queued)+len(c.writer.backlog) == 0
-		c.mu.Unlock()
-		if c.yieldTurn(); idle || ctx.Err() != nil {
+		select {
+		case <-c.stopped:
 			return
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
+func (c *Conn) drained() bool {
+	select {
+	case <-c.writer.turn:
+	default:
+		return false
+	}
+	defer c.yieldTurn()
+	c.mu.Lock()
+	waiting := len(c.queued) + len(c.writer.backlog)
+	c.mu.Unlock()
+	return waiting == 0 && !c.holdsUnsent()
+}
+
+// Linger is Drain, and after Leave also waits for the peer to take the goodbye.
+func (c *Conn) Linger(ctx context.Context) {
+	if c.Drain(ctx); c.Err() != nil {
+		select {
+		case <-c.stopped:
+		case <-ctx.Done():
 		}
 	}
 }

@@ -6,9 +6,11 @@ import (
 	"syscall"
 	"time"
 	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
-// canPoll says whether Poll does anything.
+// canPoll says whether a Vigil does anything.
 const canPoll = true
 
 // quietBytes may wait in a polled socket before the system wakes readLoop.
@@ -18,11 +20,15 @@ const quietBytes = 2 << 20
 type poller struct {
 	raw syscall.RawConn
 
-	// The reader's turn guards the rest.
-	fd             uintptr
-	read           func([]byte) (int, error)
-	quiet, arrived bool
-	poll, rest     func(fd uintptr)
+	// The reader's turn guards these.
+	fd                   uintptr
+	read                 func([]byte) (int, error)
+	quiet, arrived       bool
+	readOnce, poll, rest func(fd uintptr)
+
+	// The writer's turn guards these.
+	unsent      int
+	countUnsent func(fd uintptr)
 }
 
 func (c *Conn) initPoller() {
@@ -32,12 +38,23 @@ func (c *Conn) initPoller() {
 	}
 	// Bound once, since they would allocate.
 	p.read = func(b []byte) (int, error) { return readNow(p.fd, b) }
-	p.poll = func(fd uintptr) {
-		p.setQuiet(fd, true)
+	p.readOnce = func(fd uintptr) {
 		p.fd = fd
 		p.arrived = c.readOnce(p.read)
 	}
+	p.poll = func(fd uintptr) {
+		p.setQuiet(fd, true)
+		p.readOnce(fd)
+	}
 	p.rest = func(fd uintptr) { p.setQuiet(fd, false) }
+	p.countUnsent = func(fd uintptr) { p.unsent, _ = unix.IoctlGetInt(int(fd), unix.SIOCOUTQNSD) }
+}
+
+// holdsUnsent reports whether the system has bytes yet to send. It would drop them if the
+// process exited and the peer then said anything.
+func (c *Conn) holdsUnsent() bool {
+	p := &c.poller
+	return p.raw != nil && p.raw.Control(p.countUnsent) == nil && p.unsent != 0
 }
 
 // readNow keeps its processor, since it never waits.
@@ -93,11 +110,21 @@ func (c *Conn) readAll() error {
 
 // poll reads once on the calling goroutine, and reports whether anything had arrived.
 // Until rest, nothing else may be reading.
-func (c *Conn) poll() bool {
+func (c *Conn) poll() bool { return c.readAs(c.poller.poll) }
+
+// CatchUp gives the handler what has arrived, on the calling goroutine, unless that is a
+// lot. So the caller acts on all that a peer on this host said before now.
+func (c *Conn) CatchUp() {
+	const mostReads = 16
+	for i := 0; i < mostReads && c.readAs(c.poller.readOnce); i++ {
+	}
+}
+
+func (c *Conn) readAs(how func(fd uintptr)) bool {
 	p, r := &c.poller, &c.reader
 	r.turn.Lock()
 	defer r.turn.Unlock()
-	if p.raw == nil || r.err != nil || !c.started.Load() || p.raw.Control(p.poll) != nil {
+	if p.raw == nil || r.err != nil || !c.started.Load() || p.raw.Control(how) != nil {
 		return false
 	}
 	if r.err != nil {

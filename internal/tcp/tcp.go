@@ -65,7 +65,7 @@ type Config struct {
 }
 
 // A Handler hears what happens on one connection. Its methods are called in order, on
-// the goroutine that reads the socket: they may take a lock and call Tell or Leave,
+// the goroutine that reads the socket, which may be a Vigil's: they may take a lock and call Tell or Leave,
 // but must not wait for the peer, nor call Close on the Conn or its Endpoint.
 type Handler interface {
 	// Message gets a control message, which is valid until it returns.

@@ -15,6 +15,8 @@ type Stall struct {
 	Waits []Wait
 	// Idle describes ranks that are waited for and have nothing queued.
 	Idle []Idler
+	// Silent is the ranks that hold up the caller, and whose processes do not answer.
+	Silent []int
 }
 
 // Idler is a rank that has not made a call that others wait for.
@@ -37,7 +39,7 @@ func Expired(s Stall) *Finding {
 	case len(s.Waits) == 0:
 		f.lead, f.Detail = " ", fmt.Sprintf("came after its context had ended (%v)", s.Cause)
 		f.Hint = "that revokes the communicator, as it would have during the call"
-	case len(s.Idle) > 0 && len(s.Waits[0].Arrived) <= 1:
+	case len(s.Idle) > 0 && s.Silent == nil && len(s.Waits[0].Arrived) <= 1:
 		f.Hint += "\nDo blocks, so one goroutine that drives several ranks needs a Group or Enqueue"
 	}
 	return f
@@ -60,6 +62,11 @@ func stalled(s Stall) *Finding {
 	f.Ranks = ascending(f.Ranks)
 	f.Detail += list(describeWaits(s.Waits, false), maxLines-1)
 	switch {
+	case s.Silent != nil:
+		f.Ranks = s.Silent
+		f.Detail += fmt.Sprintf("\nthe %s of %s %s not answer",
+			plural(len(s.Silent), "process", "processes"), ranklist.Format(s.Silent), plural(len(s.Silent), "does", "do"))
+		f.Hint = "such a process is frozen, starved or cut off; to go on without it, Shrink with ShrinkAbort"
 	case len(s.Idle) > 0:
 		f.Detail += "\n" + describeIdle(s.Idle)
 		f.Hint = idleRemedy

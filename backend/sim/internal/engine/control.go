@@ -24,6 +24,7 @@ type control struct {
 // call issues a control call and waits for it.
 func (m *Member) call(ctx context.Context, kind backend.Kind, site backend.Site, c *control) error {
 	e := m.engine
+	m.catchUp()
 	e.mu.Lock()
 	err := m.refusal(kind, site)
 	if err == nil && ctx.Err() != nil {

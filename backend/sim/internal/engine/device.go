@@ -36,8 +36,11 @@ type device struct {
 	exportsEvents  bool   // another device has waited for one of its events
 	attending      *guest // at a meeting of a Shrink
 
-	process *remote.Peer // set if it is a ghost's
-	network *network     // of that process, or else of the latest launch that had ghosts
+	links *remote.Links // of its latest launch that had ghosts, while that communicator is open
+
+	// Set if it is a ghost's.
+	process *remote.Peer
+	network *network
 }
 
 // Handle is a backend.Device.

@@ -56,15 +56,30 @@ func (e *Engine) closeDoors(mt *meeting) {
 		if n == nil {
 			continue
 		}
-		delete(e.doors, id)
-		if mt.failure == nil && n.open > 0 {
-			continue
-		}
 		if mt.failure != nil {
-			e.tell(&wire.Failure{Finding: *mt.failure}, n.callers...)
+			e.tellNow(&wire.Failure{Finding: *mt.failure}, n.callers...)
 		}
-		n.leave("the meeting on this ID is over")
+		if n.visit == nil && len(n.callers) > 0 && mt.failure != nil && mt.failure.Is(backend.ErrMismatch) && mt.arrivals < mt.fewest {
+			n.callers = nil
+			time.AfterFunc(latecomerGrace, func() {
+				e.mu.Lock()
+				defer e.unlock()
+				n.closeDoor()
+			})
+		} else if delete(e.doors, id); n.open == 0 {
+			n.closeDoor()
+		}
 	}
+}
+
+// latecomerGrace is how long a door stays open after a mismatch, for ranks that have yet to hear of it.
+const latecomerGrace = 10 * time.Second
+
+func (n *network) closeDoor() {
+	if n.engine.doors[n.id] == n {
+		delete(n.engine.doors, n.id)
+	}
+	n.leave("the meeting on this ID is over")
 }
 
 // hearCaller acts on a message to the maker.
@@ -121,7 +136,9 @@ func (n *network) admit(from *remote.Peer, mt *meeting, j *wire.Join) {
 		e.tell(&wire.Failure{Finding: *f, Alone: true}, from)
 		return
 	}
-	if !slices.Contains(n.callers, from) {
+	if mt.failure != nil {
+		e.tellNow(&wire.Failure{Finding: *mt.failure}, from)
+	} else if !slices.Contains(n.callers, from) {
 		n.callers = append(n.callers, from)
 	}
 	mt.open()
@@ -192,7 +209,7 @@ func (e *Engine) sendRoster(mt *meeting, name string, seats []seat) uint64 {
 	for p, number := range numbers {
 		if roster.Self = number; p != nil {
 			n.peers = append(n.peers, p)
-			e.tell(&roster, p)
+			e.tellNow(&roster, p)
 		}
 	}
 	return roster.Comm

@@ -119,7 +119,11 @@ func (e *Engine) stall(t *task, cause error) diagnose.Stall {
 		for i := range t.ops {
 			if o := &t.ops[i]; o.state == running || o.state == waiting || o.state == queued && t.timer != nil {
 				w := o.wait()
-				s.Waits = append(s.Waits, w)
+				if s.Waits = append(s.Waits, w); hops == 0 && s.Silent == nil {
+					if silent := o.silentRanks(); len(silent) > 0 {
+						s.Silent = silent
+					}
+				}
 				if next == nil && len(s.Idle) == 0 && len(w.For) > 0 && o.state != running {
 					next, s.Idle = o.member.comm.holdUp(w.For)
 				}

@@ -78,6 +78,14 @@ func (c *comm) childID(how string, numbers ...int) uint64 {
 	return h.Sum64()
 }
 
+// catchUp goes before a call, without the mutex. The caller may know, by another way, that a
+// rank has given up, and its call must then not match one that the rank made before.
+func (m *Member) catchUp() {
+	if s := m.comm.span; s != nil {
+		s.links.CatchUp()
+	}
+}
+
 // tellCall tells some processes of something that they may be waiting for m to do.
 func (m *Member) tellCall(message wire.Message, to ...*remote.Peer) {
 	if m.told == nil {

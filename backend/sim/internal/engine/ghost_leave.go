@@ -19,7 +19,7 @@ const (
 	// lastCallGrace is how long a ghost stays for a collective when its process is lost,
 	// since nothing then says whether it had finished that.
 	lastCallGrace = 500 * time.Millisecond
-	// closeGrace is how long Close waits for the system to take its last messages.
+	// closeGrace is how long Close waits for its last messages to leave.
 	closeGrace = 100 * time.Millisecond
 )
 
@@ -30,7 +30,9 @@ func (m *Member) tellLeave() {
 func (m *Member) tellGone() {
 	n := m.comm.span.network
 	m.engine.tell(&wire.Gone{About: m.about(), Absence: *m.gone}, m.comm.span.peers...)
-	m.comm.span.memberGone()
+	if m.comm.span.memberGone(); m.device.links == m.comm.span.links {
+		m.device.links = nil
+	}
 	if n.open--; n.open == 0 {
 		m.engine.deserted = append(m.engine.deserted, n)
 	}
@@ -47,7 +49,7 @@ func (s *span) memberGone() {
 func (m *Member) seeOff() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
-	m.comm.span.network.drain(ctx)
+	m.comm.span.links.Linger(ctx)
 }
 
 func (e *Engine) hearLeave(m *Member, why diagnose.Absence, decided int) {

@@ -33,8 +33,9 @@ type job struct {
 	next   *job // in a jobQueue
 
 	// With ghosts, it either is small and has their inputs, or uses links.
-	small bool
-	links *remote.Links
+	small   bool
+	links   *remote.Links
+	counted bool // in Engine.handedOut
 
 	// whole, if set, is all of the work, in place of fused units. It may block.
 	whole  func(context.Context) error
@@ -106,6 +107,9 @@ func (e *Engine) dispatch(j *job) {
 	}
 	if j.whole != nil {
 		j.ctx, j.cancel = context.WithCancel(context.Background())
+	}
+	if j.counted = j.home.links != nil; j.counted {
+		e.handedOut.Add(1)
 	}
 	j.procs = e.procs
 	j.claimed.Store(0)
@@ -184,6 +188,9 @@ func (j *job) leave() jobQueue {
 		return jobQueue{}
 	}
 	e := j.engine
+	if j.counted {
+		e.handedOut.Add(-1)
+	}
 	e.mu.Lock()
 	e.finish(j)
 	return e.unlockAndTake()

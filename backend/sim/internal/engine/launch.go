@@ -17,6 +17,9 @@ func (e *Engine) Launch(ctx context.Context, l *backend.Launch) error {
 	if ctx.Err() != nil {
 		return e.refuseExpired(ctx, l)
 	}
+	if m, ok := l.Calls[0].Conn.(*Member); ok {
+		m.catchUp()
+	}
 	e.lockBriskly()
 	var snapshot []byte
 	call := &l.Calls[0]
@@ -156,7 +159,7 @@ func (e *Engine) addMember(t *task, o *op, m *Member) {
 		o.call.Seq = m.issued
 	}
 	if t.join(m.chain, commOrder); m.comm.span != nil {
-		t.device.network = m.comm.span.network
+		t.device.links = m.comm.span.links
 	}
 	if !e.settings.RelaxDeviceOrder {
 		t.join(&t.device.order, deviceOrder)

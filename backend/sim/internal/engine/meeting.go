@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
@@ -25,6 +26,8 @@ type meeting struct {
 	// Of an Init or a Grow: the IDs that lead to it and, if another simulator holds it, the way there.
 	ids   []backend.ID
 	visit *network
+	// arrivals counts guests, also after a failure, and fewest is the least size that any gave.
+	arrivals, fewest int
 	// Of a Grow: the ranks that there are, and where a rank last called.
 	present int
 	site    backend.Site
@@ -98,7 +101,11 @@ func (mt *meeting) open() {
 }
 
 func (e *Engine) seat(mt *meeting, g *guest) {
+	mt.arrivals, mt.fewest = mt.arrivals+1, min(cmp.Or(mt.fewest, g.size), g.size)
 	if g.meeting = mt; mt.failure != nil {
+		if mt.arrivals >= mt.fewest {
+			e.closeDoors(mt)
+		}
 		return
 	}
 	if mt.first == nil {

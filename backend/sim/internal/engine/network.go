@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"slices"
+	"time"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
@@ -24,6 +25,7 @@ type network struct {
 	callers []*remote.Peer // that have a guest at the maker's meeting
 	peers   []*remote.Peer // the other processes, once all have met; it never changes then
 	fates   map[*remote.Peer]string
+	asked   map[*remote.Peer]time.Time // when a Ping was sent that has no answer yet
 
 	comms map[uint64]*comm
 	early map[uint64][]earlyMessage // for communicators that only peers have made so far
@@ -37,7 +39,10 @@ type earlyMessage struct {
 }
 
 func (e *Engine) newNetwork() *network {
-	return &network{engine: e, fates: make(map[*remote.Peer]string), comms: make(map[uint64]*comm), early: make(map[uint64][]earlyMessage)}
+	return &network{
+		engine: e, fates: make(map[*remote.Peer]string), asked: make(map[*remote.Peer]time.Time),
+		comms: make(map[uint64]*comm), early: make(map[uint64][]earlyMessage),
+	}
 }
 
 // tell sends a message to some processes when the mutex is next released.
@@ -47,6 +52,14 @@ func (e *Engine) tell(m wire.Message, to ...*remote.Peer) {
 		if p.Queue(e.encoded); len(to) > 1 || !slices.Contains(e.unflushed, p) {
 			e.unflushed = append(e.unflushed, p)
 		}
+	}
+}
+
+// tellNow is tell for a meeting, whose guests go on without the mutex, and may exit.
+func (e *Engine) tellNow(m wire.Message, to ...*remote.Peer) {
+	e.tell(m, to...)
+	for _, p := range to {
+		p.Flush()
 	}
 }
 
@@ -67,7 +80,7 @@ func (e *Engine) advanceNetworks() bool {
 	case len(e.fresh) > 0:
 		c := e.fresh[0]
 		e.fresh = slices.Delete(e.fresh, 0, 1)
-		c.span.network.catchUp(c)
+		c.span.network.replay(c)
 	case len(e.deserted) > 0:
 		e.deserted[0].leave("its ranks have closed their communicators")
 		e.deserted = slices.Delete(e.deserted, 0, 1)
@@ -77,11 +90,12 @@ func (e *Engine) advanceNetworks() bool {
 	return true
 }
 
-// drain waits until what the process has sent would outlive it.
-func (n *network) drain(ctx context.Context) {
-	for _, p := range n.peers {
-		p.Drain(ctx)
-	}
+// keepVigil reads the messages that t waits for on its waiter's goroutine, for as long as
+// they keep coming and no job needs the core.
+func (e *Engine) keepVigil(ctx context.Context, t *task) {
+	v := t.links.Vigil()
+	v.Until(func() bool { return t.done.Load() || e.handedOut.Load() > 0 || ctx.Err() != nil })
+	v.End()
 }
 
 // leave closes the network, after what it has been told to send.
@@ -106,10 +120,14 @@ func (n *network) Receive(from *remote.Peer, message wire.Message) error {
 	if n.left {
 		return nil
 	}
-	m, ok := message.(wire.MemberMessage)
-	switch {
-	case ok:
+	switch m := message.(type) {
+	case wire.MemberMessage:
 		return n.deliver(from, m)
+	case *wire.Ping:
+		n.hearPing(from, m)
+		return nil
+	}
+	switch {
 	case n.visit == nil:
 		return n.hearCaller(from, message)
 	case from == n.visit.maker:
@@ -141,8 +159,8 @@ func (n *network) deliver(from *remote.Peer, message wire.MemberMessage) error {
 	return n.engine.hearGhost(c.members[about.Rank], message)
 }
 
-// catchUp gives a new communicator the news that came before it.
-func (n *network) catchUp(c *comm) {
+// replay gives a new communicator the news that came before it.
+func (n *network) replay(c *comm) {
 	early := n.early[c.span.id]
 	delete(n.early, c.span.id)
 	for _, m := range early {

@@ -43,6 +43,7 @@ func (e *Engine) probeWaits() {
 		if e.watch(); t.started {
 			if t.periods++; t.periods%probeEvery == 2 {
 				e.probeFrom(t)
+				e.pingFrom(t)
 			}
 		}
 	}

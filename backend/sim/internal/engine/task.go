@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/memory"
+	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/backend/sim/internal/trace"
 )
 
@@ -78,8 +79,9 @@ type taskState struct {
 	timer   *time.Timer   // of that wait
 	span    *trace.Span
 
-	network *network // its device's, if it has a waiter
-	periods int      // of probing, since it started
+	links   *remote.Links // its device's, if it has a waiter
+	vigil   bool          // that may poll them
+	periods int           // of probing, since it started
 
 	ctx context.Context // of its waiter, while that is parked
 
@@ -172,8 +174,10 @@ func (e *Engine) commit(t *task) {
 		e.inject(t)
 	}
 	if e.logCalls(t); t.waited {
-		if t.network = d.network; t.network == nil || t.network.left {
+		if t.links = d.links; t.links == nil {
 			t.spins, t.yields = e.patience()
+		} else {
+			t.vigil = len(e.devices) <= e.procs
 		}
 	}
 	switch {

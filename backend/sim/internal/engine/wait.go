@@ -59,8 +59,8 @@ func (e *Engine) commitAndWait(ctx context.Context, first *task) error {
 	jobs := e.unlockAndTake()
 	var err error
 	for t := first; t != nil; {
-		if e.wait(ctx, t, &jobs); t.network != nil {
-			t.network.drain(ctx)
+		if e.wait(ctx, t, &jobs); t.links != nil && t.failure.err == nil {
+			t.links.Drain(ctx)
 		}
 		if failed := t.failure.err; failed != nil && (err == nil || errors.Is(err, backend.ErrRemote) && !errors.Is(failed, backend.ErrRemote)) {
 			err = failed
@@ -93,6 +93,9 @@ func (e *Engine) wait(ctx context.Context, t *task, jobs *jobQueue) {
 				jobs.append(j.work(ctx))
 			}
 			polls = 0
+		case t.vigil:
+			t.vigil = false
+			e.keepVigil(ctx, t)
 		case polls < t.spins:
 		case polls < t.spins+t.yields || !e.park(ctx, t):
 			runtime.Gosched()

@@ -48,10 +48,24 @@ func NewLinks(scope uint64, peers []*Peer) *Links {
 // Vigil returns one on the communicator's connections.
 func (ls *Links) Vigil() tcp.Vigil { return tcp.Vigil{Conns: ls.conns} }
 
-// Drain waits until the system has all that was sent, so that the process may exit.
+// CatchUp acts on the messages that have arrived.
+func (ls *Links) CatchUp() {
+	for _, c := range ls.conns {
+		c.CatchUp()
+	}
+}
+
+// Drain waits until all that was sent has left, so that the process may exit.
 func (ls *Links) Drain(ctx context.Context) {
 	for _, c := range ls.conns {
 		c.Drain(ctx)
+	}
+}
+
+// Linger is Drain for a rank that has closed. It also waits for any goodbyes to be taken.
+func (ls *Links) Linger(ctx context.Context) {
+	for _, c := range ls.conns {
+		c.Linger(ctx)
 	}
 }
 

@@ -133,14 +133,13 @@ func (n *Node) Connect(ctx context.Context, p *Peer, delay time.Duration) error 
 		case <-ctx.Done():
 		}
 	}
-	if p.conn.Load() != nil {
-		return nil
+	if p.conn.Load() == nil {
+		if _, err := n.endpoint.Connect(ctx, p.Address); p.conn.Load() == nil {
+			return err
+		}
 	}
-	_, err := n.endpoint.Connect(ctx, p.Address)
-	if p.conn.Load() != nil {
-		return nil
-	}
-	return err
+	p.Drain(ctx) // the handshake's last words
+	return nil
 }
 
 // Leave stops listening and says goodbye. It does not wait.

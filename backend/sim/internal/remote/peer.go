@@ -36,7 +36,7 @@ func (p *Peer) Flush() {
 	}
 }
 
-// Drain waits until the system has all that was sent, so that the process may exit.
+// Drain waits until all that was sent has left, so that the process may exit.
 func (p *Peer) Drain(ctx context.Context) {
 	if c := p.conn.Load(); c != nil {
 		c.Drain(ctx)

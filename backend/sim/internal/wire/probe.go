@@ -68,3 +68,8 @@ func (m *Stuck) code(c *coder) {
 	c.count(&m.Heard)
 	c.finding(&m.Finding)
 }
+
+// Ping asks a process whether it still runs, or answers that.
+type Ping struct{ Answer bool }
+
+func (m *Ping) code(c *coder) { c.bool(&m.Answer) }

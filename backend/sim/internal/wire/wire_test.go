@@ -54,6 +54,7 @@ func samples() []Message {
 		&Withdraw{about, finding},
 		&Probe{edge, edge, 11, true, []diagnose.Wait{wait}},
 		&Stuck{about, [Ways]bool{true, false, true}, 4, finding},
+		&Ping{true},
 	}
 }
 

@@ -1,0 +1,29 @@
+package tcp
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"net/netip"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+// frozen has the digest of the handshake's parts and each kind of frame, by version. A released entry never changes.
+var frozen = map[int]string{
+	1: "a6c13703c41bfecf14d1867f0fb1948126cb157fa8f82d7ef05dbc72a6b12505",
+}
+
+func TestFrozenBytesChangeOnlyWithTheVersion(t *testing.T) {
+	h := newHandshake(nil, Job{Secret: [32]byte{1}})
+	h.sayPreamble()
+	h.sayIntroduction(introduction{time.Second, netip.MustParseAddrPort("127.0.0.1:2"), []byte("hello")})
+	h.say(h.proof("dialler")...)
+	h.say(nonceBytes, byte(welcome), byte(otherVersion), byte(otherJob), byte(wrongSecret), byte(crossed), byte(refused))
+	all := h.unsent
+	for _, kind := range []frameKind{frameControl, frameData, frameCredit, frameClose, framePing, frameGoodbye} {
+		all = header{kind, 3, Key{4, 5, 6, 7, 8}}.appendTo(all)
+	}
+	assert.Equal(t, frozen[version], fmt.Sprintf("%x", sha256.Sum256(all)), "raise version, and add its digest")
+}
