@@ -55,7 +55,8 @@ type Buffer struct {
 	Size   int // bytes
 }
 
-// Kind is the operation of a Call.
+// Kind is the operation of a Call. A later release may add kinds, and sends them only to
+// a backend that declares their [Feature].
 type Kind uint8
 
 // The kinds, named after the functions of package coll that make them.
@@ -89,30 +90,19 @@ const (
 	WaitEvent
 	// Free frees the Memory of Recv, in stream order.
 	Free
-
-	// These name other methods in errors. They never appear in a Launch.
-	Sync
-	Init
-	Split
-	Shrink
-	Grow
-	Finalize
-	Suspend
-	Resume
-	RegisterWindow
 )
 
+// kindNames ends with the numbers that internal/callkind has taken; a new kind goes after them.
 var kindNames = [...]string{
 	AllReduce: "AllReduce", AllReduceWithBias: "AllReduceWithBias", Reduce: "Reduce",
 	ReduceScatter: "ReduceScatter", Broadcast: "Broadcast", AllGather: "AllGather",
 	Gather: "Gather", Scatter: "Scatter", AllToAll: "AllToAll", AllToAllV: "AllToAllV",
 	Send: "Send", Recv: "Recv", Barrier: "Barrier", PutSignal: "PutSignal", Signal: "Signal", WaitSignal: "WaitSignal",
 	Copy: "Copy", RunKernel: "Kernel", Record: "Record", WaitEvent: "Wait", Free: "Free",
-	Sync: "Sync", Init: "Init", Split: "Split", Shrink: "Shrink", Grow: "Grow", Finalize: "Finalize",
-	Suspend: "Suspend", Resume: "Resume", RegisterWindow: "RegisterWindow",
+	"Sync", "Init", "Split", "Shrink", "Grow", "Finalize", "Suspend", "Resume", "RegisterWindow",
 }
 
-// String returns the name of the kind's constant.
+// String returns the name that errors give the kind.
 func (k Kind) String() string {
 	if k == 0 || int(k) >= len(kindNames) {
 		return fmt.Sprintf("Kind(%d)", uint8(k))

@@ -35,7 +35,7 @@ func sumOfBytes(bytes int) []coll.Call {
 // Simple. A port carries 235 GB/s, and 92% of that to several peers.
 func TestEstimate(t *testing.T) {
 	const mib = 1 << 20
-	comms := initAll(t, sim.New(&sim.Options{System: "A100"}), 8)
+	comms := initAll(t, sim.New(&sim.Options{Preset: "A100"}), 8)
 	c, large, other := comms[0], floats(64*mib), floats(64*mib)
 	micros := func(calls ...coll.Call) float64 { return estimateOf(t, comms, calls) }
 
@@ -81,22 +81,22 @@ func TestEstimateFollowsTheOptions(t *testing.T) {
 		{"unless NVLS is left out", sim.Options{Algorithm: "^nvls,nvlstree"}, large, 56 + 1.75*large/370.8e3},
 		{"the ring alone", sim.Options{Algorithm: "ring"}, large, 56 + 1.75*large/370.8e3},
 		{"the tree alone", sim.Options{Algorithm: "allreduce:tree"}, large, 100 + 2*large/(0.92*370.8e3)},
-		{"a mesh", sim.Options{System: "mi300x"}, large, 56 + 1.75*large/(7*45e3)},
+		{"a mesh", sim.Options{Preset: "mi300x"}, large, 56 + 1.75*large/(7*45e3)},
 		{"nodes of one GPU", sim.Options{Algorithm: "ring", RanksPerNode: 1}, large, 8.4 + 14*32 + 1.75*large/47e3},
 		{"a schedule", sim.Options{Schedules: []*algo.Schedule{oneShot}}, 4, 6.6 + 0.6},
-		{"an algorithm", sim.Options{Algorithms: map[algo.Collective]algo.Algorithm{algo.AllReduce: algo.RecursiveDoubling}}, 4, 6.6 + 3*0.6},
-		{"a machine", sim.Options{Algorithm: "ring", Machine: torus}, 8000, 14 * (5 + 1)},
+		{"an algorithm", sim.Options{Custom: map[algo.Collective]algo.Algorithm{algo.AllReduce: algo.RecursiveDoubling}}, 4, 6.6 + 3*0.6},
+		{"a machine", sim.Options{Algorithm: "ring", System: torus}, 8000, 14 * (5 + 1)},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
 			assert.InEpsilon(t, tt.micros, estimateOf(t, initAll(t, sim.New(&tt.options), 8), sumOfBytes(tt.bytes)), 0.06)
 		})
 	}
 
-	c := initAll(t, sim.New(&sim.Options{Machine: torus}), 4)[0]
+	c := initAll(t, sim.New(&sim.Options{System: torus}), 4)[0]
 	var g coll.Group
 	g.Add(c, c.Stream(), sumOfBytes(4)...)
-	assertFails(t, errorOf(g.Estimate()), errors.ErrUnsupported, "Options.Machine has 8 ranks, and the communicator 4")
-	assertFails(t, errorOf(coll.NewID(sim.New(&sim.Options{Machine: new(cost.System)}))), coll.ErrInvalidArgument, "Options.Machine is empty")
+	assertFails(t, errorOf(g.Estimate()), errors.ErrUnsupported, "Options.System has 8 ranks, and the communicator 4")
+	assertFails(t, errorOf(coll.NewID(sim.New(&sim.Options{System: new(cost.System)}))), coll.ErrInvalidArgument, "Options.System is empty")
 }
 
 func BenchmarkEstimate(b *testing.B) {

@@ -154,7 +154,7 @@ func ExampleStream_Launch() {
 }
 
 func ExampleGroup_Estimate() {
-	comms, err := coll.InitAll(context.Background(), sim.New(&sim.Options{System: "a100"}), 8, nil)
+	comms, err := coll.InitAll(context.Background(), sim.New(&sim.Options{Preset: "a100"}), 8, nil)
 	if err != nil {
 		log.Fatal(err)
 	}

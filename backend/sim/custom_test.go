@@ -48,7 +48,7 @@ func TestShippedAlgorithmsConform(t *testing.T) {
 				if !whole {
 					opts.Filter = "^(calls|roots)/(" + strings.Join(names, "|") + `)\b`
 				}
-				conformance.Test(t, sim.New(&sim.Options{Algorithms: served, RanksPerNode: 2, Stepped: stepped}), opts)
+				conformance.Test(t, sim.New(&sim.Options{Custom: served, RanksPerNode: 2, Stepped: stepped}), opts)
 			})
 		}
 	}
@@ -198,14 +198,14 @@ func TestUnusableSchedulesAreRefused(t *testing.T) {
 		{sim.Options{Schedules: []*algo.Schedule{racy}}, coll.ErrInvalidArgument, "race"},
 		{sim.Options{Schedules: []*algo.Schedule{ring(2), ring(2)}}, coll.ErrInvalidArgument, "the second for AllReduce on 2 ranks"},
 		{sim.Options{Schedules: []*algo.Schedule{ring(4), ring(3)}}, coll.ErrInvalidUsage, "AllReduce for [3 4] ranks, not for 2"},
-		{sim.Options{Algorithms: algorithms{algo.AllReduce: nil}}, coll.ErrInvalidArgument, "Options.Algorithms[AllReduce]: it is nil"},
-		{sim.Options{Algorithms: algorithms{algo.Barrier: algo.Ring}}, coll.ErrInvalidArgument, "no schedule for a Barrier"},
-		{sim.Options{Algorithms: algorithms{99: algo.Ring}}, coll.ErrInvalidArgument, "is no collective"},
-		{sim.Options{Algorithms: giving(racy, nil)}, coll.ErrInvalidUsage, "race"},
-		{sim.Options{Algorithms: giving(ring(3), nil)}, coll.ErrInvalidUsage, "it returned AllReduce on 3 ranks"},
-		{sim.Options{Algorithms: giving(nil, nil)}, coll.ErrInvalidUsage, "no schedule and no error"},
-		{sim.Options{Algorithms: giving(nil, os.ErrClosed)}, os.ErrClosed, "on 2 ranks"},
-		{sim.Options{Algorithms: algorithms{algo.AllReduce: func(algo.Params) (*algo.Schedule, error) { panic("oops") }}}, coll.ErrInvalidUsage, "it panicked: oops"},
+		{sim.Options{Custom: algorithms{algo.AllReduce: nil}}, coll.ErrInvalidArgument, "Options.Custom[AllReduce]: it is nil"},
+		{sim.Options{Custom: algorithms{algo.Barrier: algo.Ring}}, coll.ErrInvalidArgument, "no schedule for a Barrier"},
+		{sim.Options{Custom: algorithms{99: algo.Ring}}, coll.ErrInvalidArgument, "is no collective"},
+		{sim.Options{Custom: giving(racy, nil)}, coll.ErrInvalidUsage, "race"},
+		{sim.Options{Custom: giving(ring(3), nil)}, coll.ErrInvalidUsage, "it returned AllReduce on 3 ranks"},
+		{sim.Options{Custom: giving(nil, nil)}, coll.ErrInvalidUsage, "no schedule and no error"},
+		{sim.Options{Custom: giving(nil, os.ErrClosed)}, os.ErrClosed, "on 2 ranks"},
+		{sim.Options{Custom: algorithms{algo.AllReduce: func(algo.Params) (*algo.Schedule, error) { panic("oops") }}}, coll.ErrInvalidUsage, "it panicked: oops"},
 	} {
 		err := coll.Run(t.Context(), sim.New(&tt.options), 2, nil, func(ctx context.Context, c *coll.Comm) error {
 			x := coll.Host([]float32{1})

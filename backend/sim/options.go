@@ -25,56 +25,47 @@ import (
 // Options configures a simulator. The zero value is NCCL on sm90 with the ring
 // algorithm, the Simple protocol and one channel, and with every check on.
 type Options struct {
-	// Algorithm chooses algorithms in NCCL_ALGO's syntax, such as "allreduce:tree".
+	// Devices is the number of devices, up to 16,384. 0 means that many.
+	Devices int
+	// RanksPerNode groups consecutive ranks into nodes, for trees and for Group.Estimate.
+	// 0 puts all on one node, where NCCL's tree is a chain.
+	RanksPerNode int
+	// Logger gets revocations as warnings, the making and leaving of communicators as
+	// information, and each call at the debug level. If it is nil, NCCL_DEBUG set to WARN,
+	// INFO or TRACE sends those to stderr.
+	Logger *slog.Logger
+
+	// The built-in algorithms, which decide how floats round.
+
+	// Algorithm chooses among them in NCCL_ALGO's syntax, such as "allreduce:tree".
 	// The simulator has Ring for every collective and Tree for AllReduce, and takes
 	// Ring where both are allowed. As in NCCL, a plain "tree" leaves Broadcast nothing.
 	Algorithm string
-	// Schedules replaces the built-in algorithms: each serves the calls of its collective on
-	// communicators of its size, turned to the call's root. Each is verified first, and runs on
-	// one channel, in rank order, with SplitMultiply. A call on more than one rank that finds
-	// only schedules of other sizes is refused, unless Algorithms serves it.
-	Schedules []*algo.Schedule
-	// Algorithms makes such schedules for any size, when they are first needed. Where one
-	// returns errors.ErrUnsupported, the built-in algorithm runs.
-	Algorithms map[algo.Collective]algo.Algorithm
 	// Channels is the most channels that share a call, up to 64. 0 means 1.
 	Channels int
 	// Rings lists the ranks in ring order, for channel c at Rings[c%len(Rings)]. Each
 	// is a permutation of 0 to its length. A smaller communicator skips the ranks that
 	// it lacks, and a larger one appends the rest. Empty means rank order.
 	Rings [][]int
-	// RanksPerNode groups consecutive ranks into the nodes that Tree joins. 0 puts
-	// all on one node, where NCCL's tree is a chain.
-	RanksPerNode int
 	// SplitMultiply rounds the product of Avg and PreMulSum before adding it, as
 	// NCCL's LL128 protocol mostly does. The default fuses the two.
 	SplitMultiply bool
 
-	// Stepped makes each rank walk its schedule and send messages over links. It
-	// gives the same bits as the default, which evaluates whole calls at once, but slowly.
+	// Other algorithms, in their place. Each schedule is verified first, is turned to the
+	// call's root, and runs on one channel, in rank order, with SplitMultiply.
+
+	// Custom makes a collective's schedule for each size of communicator, when it is first
+	// needed. Where it returns errors.ErrUnsupported, the built-in algorithm runs.
+	Custom map[algo.Collective]algo.Algorithm
+	// Schedules are ready-made ones, each for its own collective and size, and come before
+	// Custom. A call on more than one rank that finds only schedules of other sizes is
+	// refused, unless Custom serves it.
+	Schedules []*algo.Schedule
+	// Stepped makes each rank walk its schedule, built-in or not, and send messages over links.
+	// It gives the same bits as the default, which evaluates whole calls at once, but slowly.
 	Stepped bool
 
-	// Interface is where NewID listens for ranks in other processes: an IP address, or
-	// interface names in NCCL_SOCKET_IFNAME's syntax, such as "eth", "=eth0,eth1" or "^docker".
-	// Empty means that variable's value, or else loopback. A process that is given an ID
-	// listens on loopback if its maker does, else here, else on its route to the maker.
-	Interface string
-	// PeerTimeout is how long another process may send nothing, not even the keepalives
-	// that go out however busy its ranks are, before it counts as lost. 0 means 30 s,
-	// and a negative value never, as for a process under a debugger.
-	PeerTimeout time.Duration
-
-	// Devices is the number of devices, up to 16,384. 0 means that many.
-	Devices int
-	// System is the kind of node that Group.Estimate assumes, with RanksPerNode GPUs and
-	// a NIC for each: "h100", the default, "a100" or "mi300x".
-	System string
-	// Machine, if set, replaces System. Group.Estimate then serves only communicators of its size.
-	Machine *cost.System
-	// Logger gets revocations as warnings, the making and leaving of communicators as
-	// information, and each call at the debug level. If it is nil, NCCL_DEBUG set to WARN,
-	// INFO or TRACE sends those to stderr.
-	Logger *slog.Logger
+	// Finding bugs.
 
 	// Faults lists what goes wrong on purpose.
 	Faults []Fault
@@ -86,6 +77,8 @@ type Options struct {
 	// Trace, if set, records every launch.
 	Trace *Trace
 
+	// Checks that can be eased.
+
 	// RelaxDeviceOrder lets different communicators' launches on one device run in
 	// any order, as hardware often does but NCCL does not promise.
 	RelaxDeviceOrder bool
@@ -95,19 +88,43 @@ type Options struct {
 	// BorrowHostMemory lets Device.BorrowMemory take any address, such as one from malloc
 	// or mmap, as a GPU with unified memory does. Races are found only within one loan.
 	BorrowHostMemory bool
+
+	// Ranks in other processes.
+
+	// Interface is where NewID listens for ranks in other processes: an IP address, or
+	// interface names in NCCL_SOCKET_IFNAME's syntax, such as "eth", "=eth0,eth1" or "^docker".
+	// Empty means that variable's value, or else loopback. A process that is given an ID
+	// listens on loopback if its maker does, else here, else on its route to the maker.
+	Interface string
+	// PeerTimeout is how long another process may send nothing, not even the keepalives
+	// that go out however busy its ranks are, before it counts as lost. 0 means 30 s,
+	// and a negative value never, as for a process under a debugger.
+	PeerTimeout time.Duration
+
+	// The machine that Group.Estimate assumes. Set at most one.
+
+	// Preset is a kind of node, with RanksPerNode GPUs and a NIC for each, and serves
+	// communicators of any size: "h100", the default, "a100" or "mi300x".
+	Preset string
+	// System is any machine, and serves only communicators of its size.
+	System *cost.System
+
+	_ struct{}
 }
 
 func (o *Options) settings() (engine.Settings, error) {
 	choice, err := plan.ParseChoice(o.Algorithm)
 	estimates := &estimate.Model{
-		Machine: (*topology.Opaque)(o.Machine).System(), Preset: strings.ToLower(cmp.Or(o.System, "h100")),
+		System: (*topology.Opaque)(o.System).System(), Preset: strings.ToLower(cmp.Or(o.Preset, "h100")),
 		RanksPerNode: o.RanksPerNode, Permits: choice.Permits,
 	}
 	switch {
 	case !slices.Contains(topology.Presets(), estimates.Preset):
-		return engine.Settings{}, fmt.Errorf("Options.System is %q, want one of %q", o.System, topology.Presets())
-	case o.Machine != nil && estimates.Machine == nil:
-		return engine.Settings{}, errors.New("Options.Machine is empty; make it with cost.Preset, cost.Torus or cost.ReadSystem")
+		return engine.Settings{}, fmt.Errorf("Options.Preset is %q, want one of %q", o.Preset, topology.Presets())
+	case o.System != nil && estimates.System == nil:
+		return engine.Settings{}, errors.New("Options.System is empty; make it with cost.Preset, cost.Torus or cost.ReadSystem")
+	case o.System != nil && o.Preset != "":
+		return engine.Settings{}, errors.New("Options.Preset and Options.System are both set, want at most one")
 	case o.Devices < 0 || o.Devices > schedule.MaxRanks:
 		return engine.Settings{}, fmt.Errorf("Options.Devices is %d, want 0 to %d", o.Devices, schedule.MaxRanks)
 	case err != nil:
@@ -154,9 +171,9 @@ func (o *Options) addCustom(custom *plan.Custom) error {
 			return fmt.Errorf("Options.Schedules[%d]: %w", i, err)
 		}
 	}
-	for _, collective := range slices.Sorted(maps.Keys(o.Algorithms)) {
-		if err := custom.AddAlgorithm(collective, o.Algorithms[collective]); err != nil {
-			return fmt.Errorf("Options.Algorithms[%v]: %w", collective, err)
+	for _, collective := range slices.Sorted(maps.Keys(o.Custom)) {
+		if err := custom.AddAlgorithm(collective, o.Custom[collective]); err != nil {
+			return fmt.Errorf("Options.Custom[%v]: %w", collective, err)
 		}
 	}
 	return nil

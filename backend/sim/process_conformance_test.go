@@ -75,7 +75,7 @@ func TestProcessesGiveTheBitsOfOne(t *testing.T) {
 		"rings":    {Channels: 4, Rings: [][]int{{0, 1, 2, 3}, {3, 2, 1, 0}, {1, 3, 0, 2}}},
 		"tree":     {Algorithm: "allreduce:tree", Channels: 2, RanksPerNode: 1, SplitMultiply: true},
 		"stepped":  {Stepped: true, Channels: 2},
-		"a user's": {Algorithms: map[algo.Collective]algo.Algorithm{algo.AllReduce: algo.RecursiveDoubling}},
+		"a user's": {Custom: map[algo.Collective]algo.Algorithm{algo.AllReduce: algo.RecursiveDoubling}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -172,7 +172,7 @@ func TestOptionsThatChangeResultsMustAgree(t *testing.T) {
 		"RanksPerNode 2 on rank 1":     {RanksPerNode: 2},
 		"SplitMultiply true on rank 1": {SplitMultiply: true},
 		"Stepped true on rank 1":       {Stepped: true},
-		"schedule built-in on ranks 0": {Algorithms: map[algo.Collective]algo.Algorithm{algo.AllReduce: algo.Ring}},
+		"schedule built-in on ranks 0": {Custom: map[algo.Collective]algo.Algorithm{algo.AllReduce: algo.Ring}},
 	} {
 		backends := []*sim.Backend{sim.New(nil), sim.New(&opts), sim.New(&sim.Options{Algorithm: "ring", Channels: 1, Seed: 7})}
 		for _, err := range runOn(inTime(t), backends, func(ctx context.Context, c *coll.Comm) error { return errorOnly(sumOfAll(ctx, c, 1, 1)) }) {

@@ -24,9 +24,9 @@ func (f *backendFlags) chooseAlgorithm(o *sim.Options) error {
 	case entry.Name == "tree": // only AllReduce has one, so NCCL's own "tree" would fail every other call
 		o.Algorithm = "allreduce:tree"
 	case err == nil:
-		o.Algorithm, o.Algorithms = "", make(map[algo.Collective]algo.Algorithm)
+		o.Algorithm, o.Custom = "", make(map[algo.Collective]algo.Algorithm)
 		for _, c := range entry.Collectives {
-			o.Algorithms[c] = f.tuned(entry.Build)
+			o.Custom[c] = f.tuned(entry.Build)
 		}
 		return f.checkServes(entry.Collectives...)
 	case isScheduleFile(name):
@@ -47,7 +47,7 @@ func (f *backendFlags) chooseFile(o *sim.Options, path string) error {
 	}
 	spec := s.Spec()
 	o.Algorithm, o.Schedules, f.fileRanks = "", []*algo.Schedule{s}, spec.Ranks
-	o.Algorithms = map[algo.Collective]algo.Algorithm{spec.Collective: f.tuned(func(algo.Params) (*algo.Schedule, error) {
+	o.Custom = map[algo.Collective]algo.Algorithm{spec.Collective: f.tuned(func(algo.Params) (*algo.Schedule, error) {
 		return nil, fmt.Errorf("%s is for %d ranks: %w", path, spec.Ranks, errors.ErrUnsupported)
 	})}
 	return f.checkServes(spec.Collective)

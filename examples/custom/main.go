@@ -70,7 +70,7 @@ func compare(s *algo.Schedule, params algo.Params) (lines string, err error) {
 
 // allReduce sums the ranks' data in place, with an algorithm.
 func allReduce(ctx context.Context, a algo.Algorithm, data [][]float32) error {
-	b := sim.New(&sim.Options{Algorithms: map[algo.Collective]algo.Algorithm{algo.AllReduce: a}})
+	b := sim.New(&sim.Options{Custom: map[algo.Collective]algo.Algorithm{algo.AllReduce: a}})
 	return coll.Run(ctx, b, len(data), nil, func(ctx context.Context, c *coll.Comm) error {
 		own := coll.Host(data[c.Rank()])
 		return c.Do(ctx, coll.AllReduce(own, own, coll.Sum))

@@ -48,7 +48,7 @@ func readSettings() (s settings, err error) {
 	read("GOCCL_DEVICES", number(&s.Devices, 1, schedule.MaxRanks))
 	read("GOCCL_RINGS", rings(&s.Rings))
 	read("GOCCL_RANKS_PER_NODE", number(&s.RanksPerNode, 0, schedule.MaxRanks))
-	read("GOCCL_SYSTEM", text(&s.System))
+	read("GOCCL_SYSTEM", text(&s.Preset))
 	read("GOCCL_SPLIT_MULTIPLY", flag(&s.SplitMultiply))
 	read("GOCCL_FNUZ", flag(&s.fnuz))
 	read("GOCCL_STEPPED", flag(&s.Stepped))

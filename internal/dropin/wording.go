@@ -14,7 +14,7 @@ var inC = strings.NewReplacer(
 	"sim.Options.RelaxDeviceOrder", "GOCCL_RELAX_DEVICE_ORDER=1",
 	"Options.Algorithm", "NCCL_ALGO",
 	"Options.Rings", "GOCCL_RINGS",
-	"Options.System", "GOCCL_SYSTEM",
+	"Options.Preset", "GOCCL_SYSTEM",
 	"group: Do(ctx, Send(...), Recv(...))", "group, between ncclGroupStart and ncclGroupEnd",
 	"in one Group", "in one group",
 	"Shrink with ShrinkAbort", "call ncclCommShrink with NCCL_SHRINK_ABORT",

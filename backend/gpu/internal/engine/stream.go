@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/gpu/internal/native"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // stream is a CUDA or HIP stream.
@@ -132,7 +133,7 @@ func (s *stream) Sync(ctx context.Context, site backend.Site) error {
 	exposed := s.exposed
 	e.mu.Unlock()
 	if exposed { // an empty task lands behind the other library's work too
-		b := builder{engine: e, task: &task{kind: backend.Sync, site: site}}
+		b := builder{engine: e, task: &task{kind: callkind.Sync, site: site}}
 		b.partOf(s)
 		if err := b.submit(); err != nil {
 			return at(err, "Sync", noRank, site)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/ranklist"
 )
 
@@ -49,7 +50,7 @@ func Lost(c *Call, a *Absence) *Finding {
 		f.Hint = fmt.Sprintf("to go on without %s, Shrink with ShrinkAbort", ranklist.Format(f.Ranks))
 	case len(origin.Blames) > 0 && origin.GaveUp:
 		f.Hint = fmt.Sprintf("this rank came too late for rank %d: find out what held it up, or allow more time", origin.Rank)
-	case c.Kind == backend.Shrink:
+	case c.Kind == callkind.Shrink:
 		f.Hint = fmt.Sprintf("call Shrink again, and exclude rank %d too", origin.Rank)
 	case origin.Clean:
 		f.Hint = fmt.Sprintf("rank %d left without making the matching call; look for an early return, or a loop that runs fewer times there", origin.Rank)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/ranklist"
 )
 
@@ -49,13 +50,13 @@ func deadlockRemedy(cycle []Wait) string {
 	some := func(test func(Wait) bool) bool { return slices.ContainsFunc(waits, test) }
 	all := func(kind backend.Kind) bool { return !some(func(w Wait) bool { return w.Kind != kind }) }
 	switch {
-	case some(func(w Wait) bool { return w.Kind == backend.Shrink }):
+	case some(func(w Wait) bool { return w.Kind == callkind.Shrink }):
 		return "every rank that stays must call Shrink, and none may wait for another before it does"
 	case some(func(w Wait) bool { return w.FirstOneSided }):
 		return "have every rank make its first one-sided call at the same point; a rank with nothing to put can Signal itself"
 	case some(func(w Wait) bool { return w.Comm != waits[0].Comm }):
 		return "use the communicators in the same order on every rank, or put the calls in one Group"
-	case some(func(w Wait) bool { return w.Kind == backend.Finalize }):
+	case some(func(w Wait) bool { return w.Kind == callkind.Finalize }):
 		return "a rank must make every call that its peers wait for before it calls Finalize"
 	case some(func(w Wait) bool { return w.Kind == backend.WaitSignal }):
 		return "WaitSignal holds up all that follows it: give signals before waiting for any, and check their number"

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/ranklist"
 )
 
@@ -24,7 +25,7 @@ func Mismatch(calls []Call) *Finding {
 	switch {
 	case f.Differences[0].Field != operation:
 		f.Hint = "every rank must pass the same " + strings.TrimPrefix(names, "the ")
-	case slices.ContainsFunc(calls, func(c Call) bool { return c.Kind == backend.Finalize }):
+	case slices.ContainsFunc(calls, func(c Call) bool { return c.Kind == callkind.Finalize }):
 		f.Hint = "Finalize came before calls that other ranks make; look for an early exit, or a loop that runs fewer times on some ranks"
 	default:
 		f.Hint = "every rank must make a communicator's calls in the same order; look for a branch on the rank, or a call that was empty on some ranks"

@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/wire"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/schedule"
 )
 
@@ -70,9 +71,9 @@ func usedID() *diagnose.Finding {
 func (mt *meeting) wrongDoor(g *guest) *diagnose.Finding {
 	switch {
 	case mt.visit != nil: // the maker knows
-	case mt.present == 0 && g.call.Kind == backend.Grow:
+	case mt.present == 0 && g.call.Kind == callkind.Grow:
 		return refusal(backend.ErrInvalidArgument, "the ID is from NewID, and Join needs one from NewGrowID")
-	case mt.present > 0 && g.call.Kind != backend.Grow:
+	case mt.present > 0 && g.call.Kind != callkind.Grow:
 		return refusal(backend.ErrInvalidArgument, "the ID is from NewGrowID, so it is for Join")
 	case g.rank < mt.present:
 		return refusal(backend.ErrInvalidArgument, "rank %d is taken: the communicator has %d ranks already", g.rank, mt.present)
@@ -86,9 +87,9 @@ func refusal(class error, format string, args ...any) *diagnose.Finding {
 
 // Connect implements backend.Backend.
 func (e *Engine) Connect(ctx context.Context, joins []backend.Join) ([]backend.Conn, error) {
-	kind, ids := backend.Init, joins[0].IDs
+	kind, ids := callkind.Init, joins[0].IDs
 	if joins[0].Grow {
-		kind = backend.Grow
+		kind = callkind.Grow
 	}
 	guests := make([]*guest, len(joins))
 	for i, j := range joins {

@@ -7,6 +7,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // control is the arguments and the result of a call that changes a communicator.
@@ -38,7 +39,7 @@ func (m *Member) call(ctx context.Context, kind backend.Kind, site backend.Site,
 	t.ops = []op{{control: c}}
 	t.ops[0].call.Kind = kind
 	e.addMember(t, &t.ops[0], m)
-	if kind == backend.Suspend {
+	if kind == callkind.Suspend {
 		for earlier := m.device.oldest; earlier != nil; earlier = earlier.newer {
 			t.follow(earlier, deviceOrder)
 		}
@@ -57,14 +58,14 @@ func (e *Engine) runControl(c *comm, kind backend.Kind, calls []*match.Call[*op]
 	}
 	var err *diagnose.Finding
 	switch kind {
-	case backend.Split:
+	case callkind.Split:
 		e.split(c, calls)
-	case backend.Grow:
+	case callkind.Grow:
 		err = e.seatPresentRanks(c, calls)
-	case backend.RegisterWindow:
+	case callkind.RegisterWindow:
 		joinWindows(calls)
-	case backend.Suspend, backend.Resume:
-		c.setSuspended(kind == backend.Suspend)
+	case callkind.Suspend, callkind.Resume:
+		c.setSuspended(kind == callkind.Suspend)
 	}
 	for _, call := range calls {
 		switch {
@@ -80,5 +81,5 @@ func (e *Engine) runControl(c *comm, kind backend.Kind, calls []*match.Call[*op]
 
 // Finalize implements backend.Conn.
 func (m *Member) Finalize(ctx context.Context, site backend.Site) error {
-	return m.call(ctx, backend.Finalize, site, new(control))
+	return m.call(ctx, callkind.Finalize, site, new(control))
 }

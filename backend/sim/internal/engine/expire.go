@@ -7,6 +7,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // expire ends the wait for first and its siblings, whose context has ended.
@@ -192,5 +193,5 @@ func (t *task) snapshot() diagnose.Call {
 	if len(t.ops) > 0 {
 		return t.ops[0].snapshot()
 	}
-	return diagnose.Call{Header: match.Header{Kind: backend.Sync}, Rank: t.device.rank(), Site: t.site}
+	return diagnose.Call{Header: match.Header{Kind: callkind.Sync}, Rank: t.device.rank(), Site: t.site}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/backend/sim/internal/wire"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 const (
@@ -94,7 +95,7 @@ func (o *op) describeControl() *wire.Control {
 		described.WindowSize = c.window.size
 		m.noteWindow(c.window, o.call.Seq) // a peer may put to it before this process has heard from all
 	}
-	if mt := m.comm.growth; mt != nil && o.call.Kind == backend.Grow {
+	if mt := m.comm.growth; mt != nil && o.call.Kind == callkind.Grow {
 		described.GrowID = mt.ids[0][:]
 	}
 	return described
@@ -102,7 +103,7 @@ func (o *op) describeControl() *wire.Control {
 
 // controlFields has the number of fields of each call that changes a communicator.
 var controlFields = map[backend.Kind]int{
-	backend.Split: 0, backend.Grow: 2, backend.Finalize: 0, backend.Suspend: 0, backend.Resume: 0, backend.RegisterWindow: 1,
+	callkind.Split: 0, callkind.Grow: 2, callkind.Finalize: 0, callkind.Suspend: 0, callkind.Resume: 0, callkind.RegisterWindow: 1,
 }
 
 // checkAnnounce refuses what no rank of c announces.
@@ -174,7 +175,7 @@ func (m *Member) newGhostOp(a *wire.Announce) *op {
 func (m *Member) ghostControl(a *wire.Announce) *control {
 	c := &control{fields: a.Control.Fields}
 	c.split = backend.SplitRequest{Color: a.Control.Color, Key: a.Control.Key, Config: a.Control.Seat.Config()}
-	if a.Header.Kind == backend.RegisterWindow {
+	if a.Header.Kind == callkind.RegisterWindow {
 		c.window = &Window{engine: m.engine, size: a.Control.WindowSize}
 	}
 	if a.Control.GrowID != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/schedule"
 )
 
@@ -200,7 +201,7 @@ func (m *Member) refusal(kind backend.Kind, site backend.Site) error {
 // refusalFor is refusal for a call that may have a peer.
 func (m *Member) refusalFor(kind backend.Kind, peer int, site backend.Site) error {
 	switch {
-	case m.absence == nil && m.suspended && kind != backend.Resume && kind != backend.Finalize:
+	case m.absence == nil && m.suspended && kind != callkind.Resume && kind != callkind.Finalize:
 		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is suspended")
 	case m.absence == nil:
 		return nil

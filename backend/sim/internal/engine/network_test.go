@@ -14,6 +14,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/backend/sim/internal/wire"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // twoProcesses returns both ranks of a communicator between two engines.
@@ -55,7 +56,7 @@ var nonsense = map[string]wire.MemberMessage{
 	"which is not in its process":  &wire.Signal{},
 	"which is not in this process": &wire.Put{About: wire.About{Rank: 1}, To: 1},
 	"0 bytes of input, want 1":     &wire.Announce{About: wire.About{Rank: 1}, Header: oneSum},
-	"Split with no arguments":      &wire.Announce{About: wire.About{Rank: 1}, Header: match.Header{Kind: backend.Split}},
+	"Split with no arguments":      &wire.Announce{About: wire.About{Rank: 1}, Header: match.Header{Kind: callkind.Split}},
 	"a size for each rank":         &wire.Announce{About: wire.About{Rank: 1}, Header: match.Header{Kind: backend.AllToAllV}},
 	"that excludes [1]":            &wire.Shrink{About: wire.About{Rank: 1}, Exclude: []int{1}},
 }
@@ -80,7 +81,7 @@ func FuzzReceive(f *testing.F) {
 	waiting := wire.Edge{}
 	valid := []wire.Message{
 		&wire.Announce{About: about, Header: oneSum, Input: []byte{2}},
-		&wire.Announce{About: about, Header: match.Header{Kind: backend.Grow}, Control: &wire.Control{Fields: make([]diagnose.Field, 2)}},
+		&wire.Announce{About: about, Header: match.Header{Kind: callkind.Grow}, Control: &wire.Control{Fields: make([]diagnose.Field, 2)}},
 		&wire.Shrink{About: about, Exclude: []int{0}}, &wire.Withdraw{About: about}, &wire.Leave{About: about, Decided: 1}, &wire.Gone{About: about},
 		&wire.Probe{Edge: waiting, Origin: wire.Edge{About: about}, Path: []diagnose.Wait{{For: []int{0}}}},
 		&wire.Stuck{About: about, Ways: [wire.Ways]bool{true}, Heard: 1}, &wire.FirstOneSided{About: about}, &wire.Signal{About: about},

@@ -9,6 +9,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/backend/sim/internal/wire"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // Window is a backend.Window.
@@ -30,7 +31,7 @@ func (m *Member) RegisterWindow(ctx context.Context, req backend.WindowRequest) 
 	e.mu.Lock()
 	if mem.freed {
 		e.unlock()
-		return nil, m.misuse(backend.ErrInvalidArgument, backend.RegisterWindow, req.Site, "the buffer was freed by its owner")
+		return nil, m.misuse(backend.ErrInvalidArgument, callkind.RegisterWindow, req.Site, "the buffer was freed by its owner")
 	}
 	w := &Window{engine: e, data: mem.data[b.Offset:][:b.Size], size: b.Size}
 	mem.inWindow = true
@@ -38,7 +39,7 @@ func (m *Member) RegisterWindow(ctx context.Context, req backend.WindowRequest) 
 	e.unlock()
 
 	c := &control{window: w, fields: []diagnose.Field{{Name: "flags", Value: diagnose.WindowFlags(req.Flags)}}}
-	if err := m.call(ctx, backend.RegisterWindow, req.Site, c); err != nil {
+	if err := m.call(ctx, callkind.RegisterWindow, req.Site, c); err != nil {
 		return nil, err
 	}
 	return w, nil

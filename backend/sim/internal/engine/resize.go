@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/backend/sim/internal/wire"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/ranklist"
 	"github.com/goccl/goccl/internal/schedule"
 )
@@ -61,9 +62,9 @@ func (m *Member) Shrink(ctx context.Context, req backend.ShrinkRequest) (backend
 func (m *Member) shrinkRefusal(req *backend.ShrinkRequest) error {
 	switch {
 	case m.gone != nil, m.suspended && m.absence == nil:
-		return m.refusal(backend.Shrink, req.Site)
+		return m.refusal(callkind.Shrink, req.Site)
 	case !req.Abort && m.absence == nil && !m.chain.clock.Observed():
-		err := m.misuse(backend.ErrInvalidUsage, backend.Shrink, req.Site, "the communicator has queued work that nothing has waited for")
+		err := m.misuse(backend.ErrInvalidUsage, callkind.Shrink, req.Site, "the communicator has queued work that nothing has waited for")
 		err.Hint = "Sync its streams first, or stop the work with ShrinkAbort"
 		return err
 	}
@@ -85,7 +86,7 @@ func (m *Member) shrinkGuest(req *backend.ShrinkRequest) *guest {
 	if strings.HasSuffix(excluded, "more") { // folded, so two lists could read alike
 		excluded += fmt.Sprintf(" (checksum %08x)", crc32.ChecksumIEEE(fmt.Append(nil, req.Exclude)))
 	}
-	g.call = *m.describe(backend.Shrink, req.Site)
+	g.call = *m.describe(callkind.Shrink, req.Site)
 	g.call.Fields = []diagnose.Field{{Name: "exclusion", Value: "of " + excluded}, {Name: "mode", Value: mode}}
 	return g
 }
@@ -171,7 +172,7 @@ func (m *Member) leaveMeetings() {
 func (m *Member) leaveGrowth() {
 	for _, mt := range []*meeting{m.growing, m.comm.growth} {
 		if mt != nil && mt.comm == nil && mt.failure == nil {
-			mt.fail(diagnose.Lost(m.describe(backend.Grow, mt.site), m.absence))
+			mt.fail(diagnose.Lost(m.describe(callkind.Grow, mt.site), m.absence))
 		}
 	}
 }
@@ -181,7 +182,7 @@ func (m *Member) NewGrowID() (backend.ID, error) {
 	e, c := m.engine, m.comm
 	e.mu.Lock()
 	defer e.unlock()
-	if err := m.refusal(backend.Grow, backend.Site{}); err != nil {
+	if err := m.refusal(callkind.Grow, backend.Site{}); err != nil {
 		return backend.ID{}, err
 	}
 	if c.growth != nil {
@@ -198,12 +199,12 @@ func (m *Member) NewGrowID() (backend.ID, error) {
 // Grow implements backend.Resizer. The present ranks agree in a collective, and then
 // meet the newcomers.
 func (m *Member) Grow(ctx context.Context, req backend.GrowRequest) (backend.Conn, error) {
-	g := newGuest(backend.Grow, m.childSeat(req.Config, nil), m.rank, req.Size, req.Site)
+	g := newGuest(callkind.Grow, m.childSeat(req.Config, nil), m.rank, req.Size, req.Site)
 	g.parent, g.call.Comm = m, m.comm.name
 	if req.Size > schedule.MaxRanks {
 		return nil, tooManyRanks(req.Size).For(&g.call)
 	}
-	if err := m.call(ctx, backend.Grow, req.Site, &control{guest: g, fields: g.call.Fields}); err != nil {
+	if err := m.call(ctx, callkind.Grow, req.Site, &control{guest: g, fields: g.call.Fields}); err != nil {
 		return nil, err
 	}
 	m.engine.mu.Lock()

@@ -8,12 +8,13 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/match"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // Split implements backend.Conn.
 func (m *Member) Split(ctx context.Context, req backend.SplitRequest) (backend.Conn, error) {
 	c := &control{split: req}
-	if err := m.splitter().call(ctx, backend.Split, req.Site, c); err != nil || c.child == nil {
+	if err := m.splitter().call(ctx, callkind.Split, req.Site, c); err != nil || c.child == nil {
 		return nil, err
 	}
 	return c.child, nil

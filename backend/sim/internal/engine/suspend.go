@@ -5,6 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // Suspend implements backend.Suspender.
@@ -13,9 +14,9 @@ func (m *Member) Suspend(ctx context.Context, site backend.Site) error {
 	shares := len(m.sharers()) > 0
 	m.engine.unlock()
 	if shares {
-		return m.misuse(backend.ErrInvalidUsage, backend.Suspend, site, "the communicator shares resources with another, through SplitShare or ShrinkShare")
+		return m.misuse(backend.ErrInvalidUsage, callkind.Suspend, site, "the communicator shares resources with another, through SplitShare or ShrinkShare")
 	}
-	return m.call(ctx, backend.Suspend, site, new(control))
+	return m.call(ctx, callkind.Suspend, site, new(control))
 }
 
 // Resume implements backend.Suspender.
@@ -24,9 +25,9 @@ func (m *Member) Resume(ctx context.Context, site backend.Site) error {
 	active := !m.suspended && m.absence == nil
 	m.engine.unlock()
 	if active {
-		return m.misuse(backend.ErrInvalidUsage, backend.Resume, site, "the communicator is not suspended")
+		return m.misuse(backend.ErrInvalidUsage, callkind.Resume, site, "the communicator is not suspended")
 	}
-	return m.call(ctx, backend.Resume, site, new(control))
+	return m.call(ctx, callkind.Resume, site, new(control))
 }
 
 func (c *comm) setSuspended(suspended bool) {

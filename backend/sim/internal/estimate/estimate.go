@@ -15,8 +15,8 @@ import (
 
 // Model times calls. It is safe for concurrent use.
 type Model struct {
-	// Machine serves communicators of its size. If it is nil, Preset serves those of any.
-	Machine      *topology.System
+	// System serves communicators of its size. If it is nil, Preset serves those of any.
+	System       *topology.System
 	Preset       string
 	RanksPerNode int // of a Preset; 0 puts all on one
 	// Permits reports whether a collective may use a shipped algorithm.
@@ -45,12 +45,12 @@ type Call struct {
 
 func (m *Model) system(ranks int) (*topology.System, error) {
 	switch {
-	case m.Machine == nil:
+	case m.System == nil:
 		return topology.Preset(m.Preset, topology.Layout{Ranks: ranks, GPUsPerNode: min(cmp.Or(m.RanksPerNode, ranks), ranks)})
-	case m.Machine.Fabric.Ranks() != ranks:
-		return nil, fmt.Errorf("Options.Machine has %d ranks, and the communicator %d", m.Machine.Fabric.Ranks(), ranks)
+	case m.System.Fabric.Ranks() != ranks:
+		return nil, fmt.Errorf("Options.System has %d ranks, and the communicator %d", m.System.Fabric.Ranks(), ranks)
 	}
-	return m.Machine, nil
+	return m.System, nil
 }
 
 // Collective returns the microseconds of a call.

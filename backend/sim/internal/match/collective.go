@@ -3,7 +3,7 @@ package match
 import (
 	"slices"
 
-	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // Round is one collective. It is decided only when every rank has arrived, so that
@@ -24,7 +24,7 @@ func (t *Table[T]) postCollective(c *Call[T]) Outcome[T] {
 	r.collectives++
 	c.Seq = r.collectives
 	switch {
-	case c.Kind != backend.Finalize && t.firstGone != nobody:
+	case c.Kind != callkind.Finalize && t.firstGone != nobody:
 		return t.strand(c, t.firstGone)
 	case t.firstFailed != nobody:
 		return t.strand(c, t.firstFailed)
@@ -87,7 +87,7 @@ func (t *Table[T]) leaveRounds(rank int, cleanly bool) (stranded []*Call[T], fin
 			r.Calls[rank] = nil
 			r.arrived--
 		}
-		if cleanly && r.header.Kind == backend.Finalize && !r.differs && r.arrived > 0 {
+		if cleanly && r.header.Kind == callkind.Finalize && !r.differs && r.arrived > 0 {
 			return false
 		}
 		for _, c := range r.Calls {

@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 // A call's Owner is its serial number, so that no two are equal.
@@ -100,7 +101,7 @@ func (m *model) expect(c *call) outcome {
 		return strand(c.Peer)
 	case c.Kind.Pairwise():
 		return m.pair(c)
-	case c.Kind != backend.Finalize && len(m.left) > 0:
+	case c.Kind != callkind.Finalize && len(m.left) > 0:
 		return strand(m.left[0])
 	case len(m.failed) > 0:
 		return strand(m.failed[0])
@@ -132,7 +133,7 @@ func (m *model) post(t *rapid.T, header match.Header) {
 	if m.gone(c.Rank) || m.finalizing[c.Rank] {
 		return
 	}
-	m.posted, m.finalizing[c.Rank] = append(m.posted, c), c.Kind == backend.Finalize
+	m.posted, m.finalizing[c.Rank] = append(m.posted, c), c.Kind == callkind.Finalize
 	want := m.expect(c)
 	require.Equal(t, want, m.table.Post(c))
 	require.Equal(t, m.number(c), c.Seq)
@@ -150,7 +151,7 @@ func (m *model) leave(t *rapid.T, rank int, cleanly bool) {
 		// Only a round of nothing but Finalize survives a clean departure.
 		var lost []*call
 		for _, c := range m.waiting {
-			notFinalize := func(o *call) bool { return o != nil && o.Kind != backend.Finalize }
+			notFinalize := func(o *call) bool { return o != nil && o.Kind != callkind.Finalize }
 			if c.Kind.Pairwise() && c.Peer == rank || !c.Kind.Pairwise() && (!cleanly || slices.ContainsFunc(m.round(c), notFinalize)) {
 				lost = append(lost, c)
 			}
@@ -160,7 +161,7 @@ func (m *model) leave(t *rapid.T, rank int, cleanly bool) {
 		if m.left = append(m.left, rank); !cleanly {
 			m.failed = append(m.failed, rank)
 		}
-		if at := slices.IndexFunc(m.waiting, func(c *call) bool { return c.Kind == backend.Finalize }); at >= 0 {
+		if at := slices.IndexFunc(m.waiting, func(c *call) bool { return c.Kind == callkind.Finalize }); at >= 0 {
 			wantFinalize = m.decide(m.waiting[at])
 		}
 	}
@@ -207,7 +208,7 @@ func TestTableFollowsTheModel(t *testing.T) {
 		if rapid.Bool().Draw(t, "work first") {
 			t.Repeat(actions)
 		}
-		actions["finalize"] = func(t *rapid.T) { m.post(t, match.Header{Kind: backend.Finalize}) }
+		actions["finalize"] = func(t *rapid.T) { m.post(t, match.Header{Kind: callkind.Finalize}) }
 		actions["leave"] = func(t *rapid.T) { m.leave(t, anyRank.Draw(t, "rank"), rapid.IntRange(0, 3).Draw(t, "how") < 3) }
 		t.Repeat(actions)
 	})
@@ -215,7 +216,7 @@ func TestTableFollowsTheModel(t *testing.T) {
 
 func TestACleanDepartureStrandsAFinalizeThatMetAnotherCall(t *testing.T) {
 	table := match.NewTable[int](3)
-	calls := []*call{{Header: match.Header{Kind: backend.Finalize}}, {Header: match.Header{Kind: backend.Barrier}, Rank: 1}}
+	calls := []*call{{Header: match.Header{Kind: callkind.Finalize}}, {Header: match.Header{Kind: backend.Barrier}, Rank: 1}}
 	for _, c := range calls {
 		require.Equal(t, match.Waiting, table.Post(c).Verdict)
 	}

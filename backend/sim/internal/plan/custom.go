@@ -76,14 +76,14 @@ func (c *Custom) schedule(params algo.Params) (s *algo.Schedule, err error) {
 	case s != nil, own.algorithm == nil && params.Ranks == 1:
 		return s, nil
 	case own.algorithm == nil:
-		return nil, fmt.Errorf("Options.Schedules has %v for %v ranks, not for %d, and Options.Algorithms has none to fall back on",
+		return nil, fmt.Errorf("Options.Schedules has %v for %v ranks, not for %d, and Options.Custom has none to fall back on",
 			params.Collective, slices.Sorted(maps.Keys(own.schedules)), params.Ranks)
 	}
 	if s, err = build(own.algorithm, params); errors.Is(err, errors.ErrUnsupported) {
 		return nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("Options.Algorithms[%v] on %d ranks: %w", params.Collective, params.Ranks, err)
+		return nil, fmt.Errorf("Options.Custom[%v] on %d ranks: %w", params.Collective, params.Ranks, err)
 	}
 	return s, nil
 }

@@ -9,12 +9,13 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/callkind"
 )
 
 var lastType = slices.Max(dtype.Types())
 
 func (c *coder) header(h *match.Header) {
-	enum(c, &h.Kind, backend.RegisterWindow)
+	enum(c, &h.Kind, callkind.RegisterWindow)
 	enum(c, &h.Type, lastType)
 	enum(c, &h.Op, dtype.PreMulSum)
 	c.count(&h.Count)

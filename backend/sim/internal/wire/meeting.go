@@ -5,6 +5,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/schedule"
 )
 
@@ -60,7 +61,7 @@ func (m *Join) code(c *coder) {
 	c.rank(&m.Device)
 	c.count(&m.Comms)
 	list(c, &m.Options, (*coder).field)
-	if kind := m.Call.Kind; kind != backend.Init && kind != backend.Grow || m.Call.Rank < 0 || m.Call.Rank >= m.Size {
+	if kind := m.Call.Kind; kind != callkind.Init && kind != callkind.Grow || m.Call.Rank < 0 || m.Call.Rank >= m.Size {
 		c.fail("%v as rank %d of %d", kind, m.Call.Rank, m.Size)
 	}
 }

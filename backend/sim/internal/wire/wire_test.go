@@ -17,6 +17,7 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/callkind"
 	"github.com/goccl/goccl/internal/callsite"
 	"github.com/goccl/goccl/internal/tcp"
 )
@@ -38,7 +39,7 @@ func samples() []Message {
 	edge := Edge{about, NextShrink, 2, 7}
 	wait := diagnose.Wait{Call: call, Arrived: []diagnose.Call{call}, For: []int{0}, FirstOneSided: true, Behind: diagnose.DeviceOrder, Grouped: true, Delayed: true}
 	return []Message{
-		&Join{diagnose.Call{Header: match.Header{Kind: backend.Grow}, Rank: 3, Fields: fields}, 4, true, seat, 5, 6, fields},
+		&Join{diagnose.Call{Header: match.Header{Kind: callkind.Grow}, Rank: 3, Fields: fields}, 4, true, seat, 5, 6, fields},
 		&GiveUp{2, context.DeadlineExceeded},
 		&Failure{finding, true},
 		&Roster{7, "comm1", []netip.AddrPort{netip.MustParseAddrPort("127.0.0.1:1"), netip.MustParseAddrPort("[::1]:2")}, 1, []Placement{{1, 2, seat}}},
@@ -78,7 +79,7 @@ func TestEveryMessageArrivesWholeOrNotAtAll(t *testing.T) {
 
 func TestValuesOutOfRangeAreRefused(t *testing.T) {
 	initAs := func(rank int) diagnose.Call {
-		return diagnose.Call{Header: match.Header{Kind: backend.Init}, Rank: rank}
+		return diagnose.Call{Header: match.Header{Kind: callkind.Init}, Rank: rank}
 	}
 	for want, m := range map[string]Message{
 		"want 0 to 16383":        &Signal{To: 1 << 14},
