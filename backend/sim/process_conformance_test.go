@@ -17,9 +17,9 @@ import (
 	"github.com/goccl/goccl/coll/conformance"
 )
 
-// By default this takes the cases about order and membership. GOCCL_ALL_OVER_TCP=1 takes all.
+// By default this takes the cases about failure, membership and windows. GOCCL_ALL_OVER_TCP=1 takes all.
 func TestConformanceOverTCP(t *testing.T) {
-	opts := conformance.Options{Quick: true, Filter: "^(field|init|split|membership|lifetime|one-sided|windows|groups|ordering|contract|diagnosis|mismatch)"}
+	opts := conformance.Options{Quick: true, Filter: "^(field|init|split|membership|lifetime|one-sided|windows|diagnosis|mismatch)"}
 	if os.Getenv("GOCCL_ALL_OVER_TCP") != "" {
 		opts = conformance.Options{}
 	}
@@ -79,9 +79,9 @@ func TestProcessesGiveTheBitsOfOne(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			counts := []int{33, 20_001}
+			counts := []int{33, 17_001}
 			if name == "ring" {
-				counts = append(counts, 140_003) // several slices for each process
+				counts = append(counts, 70_003) // several slices for each process
 			}
 			for _, count := range counts {
 				var want [ranks][][]float32

@@ -3,6 +3,7 @@ package tcp
 import (
 	"errors"
 	"io"
+	"net"
 	"syscall"
 	"time"
 	"unsafe"
@@ -33,8 +34,13 @@ type poller struct {
 
 func (c *Conn) initPoller() {
 	p := &c.poller
-	if s, ok := c.socket.(syscall.Conn); ok {
-		p.raw, _ = s.SyscallConn()
+	socket, ok := c.socket.(*net.TCPConn)
+	if !ok {
+		return
+	}
+	if p.raw, _ = socket.SyscallConn(); p.raw != nil && addrPort(socket.RemoteAddr()).Addr().IsLoopback() {
+		// Loopback has no congestion, and BBR, where that is the default, would pace it by timers.
+		_ = p.raw.Control(func(fd uintptr) { _ = unix.SetsockoptString(int(fd), unix.IPPROTO_TCP, unix.TCP_CONGESTION, "reno") })
 	}
 	// Bound once, since they would allocate.
 	p.read = func(b []byte) (int, error) { return readNow(p.fd, b) }
