@@ -13,7 +13,12 @@ package algo
 
 import "github.com/goccl/goccl/internal/schedule"
 
-// Collective is what a schedule computes.
+// Collective is what a schedule computes. The zero value is none. Its methods are:
+//
+//	String() string // the constant's name
+//	Rooted() bool   // it has a root: Reduce, Broadcast, Gather, Scatter
+//	Reduces() bool  // it has an operator: AllReduce, Reduce, ReduceScatter
+//	Blocked() bool  // its larger buffer is a block for each rank: ReduceScatter, AllGather, AllToAll, Gather, Scatter
 type Collective = schedule.Collective
 
 // The collectives.
@@ -30,7 +35,8 @@ const (
 )
 
 // Placement says how input and output lie in the calls that a schedule is written for.
-// The simulator runs any schedule for both kinds of call; RCCL does not.
+// The simulator runs any schedule for both kinds of call; RCCL does not. Its String method
+// returns the constant's name.
 type Placement = schedule.Placement
 
 // The placements.
@@ -43,14 +49,23 @@ const (
 	AnyPlacement = schedule.AnyPlacement
 )
 
-// Schedule is an algorithm for a fixed number of ranks. It is immutable.
+// Schedule is an algorithm for a fixed number of ranks. It is immutable. The zero value,
+// like nil, is no schedule: its Spec is zero, and whatever takes a schedule refuses it.
 type Schedule schedule.Schedule
 
 // String lists the steps of every lane.
-func (s *Schedule) String() string { return (*schedule.Schedule)(s).String() }
+func (s *Schedule) String() string {
+	if s.Spec().Ranks == 0 {
+		return "no schedule"
+	}
+	return (*schedule.Schedule)(s).String()
+}
 
 // Spec returns all of the schedule but its steps.
 func (s *Schedule) Spec() Spec {
+	if s == nil {
+		return Spec{}
+	}
 	h := (*schedule.Schedule)(s).Shape()
 	return Spec{
 		Name: h.Name, Collective: h.Collective, Ranks: h.Ranks, Root: h.Root,
@@ -60,6 +75,7 @@ func (s *Schedule) Spec() Spec {
 
 // Spec is all of a schedule but its steps.
 type Spec struct {
+	// Name labels reports, drawings and files.
 	Name       string
 	Collective Collective
 	// Ranks is 1 to 16384.
@@ -72,4 +88,6 @@ type Spec struct {
 	// Scratch is the number of chunks of temporary storage on each rank, up to 2^24.
 	Scratch   int
 	Placement Placement
+
+	_ struct{} // callers must name their fields
 }

@@ -1,6 +1,7 @@
 package algo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -8,7 +9,8 @@ import (
 	"github.com/goccl/goccl/internal/schedule"
 )
 
-// Rank is one rank's part of a schedule under construction.
+// Rank is one rank's part of a schedule under construction. Only [Build] makes one, and it is
+// valid until the program returns.
 type Rank struct {
 	// ID is the rank's number.
 	ID int
@@ -67,7 +69,7 @@ func (s Spec) shape() (schedule.Shape, error) {
 		Chunks: s.Chunks, Scratch: s.Scratch, Placement: s.Placement,
 	}
 	if err := shape.Check(); err != nil {
-		return shape, fmt.Errorf("algo: %s: %w", s.Name, err)
+		return shape, fmt.Errorf("algo: %s: %w", cmp.Or(s.Name, "Spec"), err)
 	}
 	return shape, nil
 }

@@ -116,3 +116,15 @@ rank 0, lane 1, channel 3
   2 x receive from 1, write out[5 step -2], send to 1
 `, s.String())
 }
+
+func TestNoScheduleCanBeLookedAt(t *testing.T) {
+	for _, s := range []*algo.Schedule{nil, {}} {
+		assert.Equal(t, "no schedule", s.String())
+		assert.Zero(t, s.Spec())
+	}
+}
+
+func TestPlacementNames(t *testing.T) {
+	assert.Equal(t, "InPlace", algo.InPlace.String())
+	assert.Equal(t, "Placement(3)", algo.Placement(3).String())
+}

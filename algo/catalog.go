@@ -3,13 +3,15 @@ package algo
 import (
 	"fmt"
 	"strings"
+
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // Entry describes an algorithm that this package ships.
 type Entry struct {
-	Name        string
-	Summary     string
-	Collectives []Collective
+	Name        string       // as [Lookup] and the command line take it
+	Summary     string       // one line
+	Collectives []Collective // those that Build serves, though perhaps not on every number of ranks
 	Build       Algorithm
 }
 
@@ -42,14 +44,14 @@ func Catalog() []Entry {
 	}
 }
 
-// Lookup finds a shipped algorithm by name, in either letter case.
+// Lookup finds a shipped algorithm by name, in either letter case, and with "_" or "-".
 func Lookup(name string) (Entry, error) {
 	var names []string
 	for _, e := range Catalog() {
-		if strings.EqualFold(e.Name, name) {
+		if strings.EqualFold(e.Name, strings.ReplaceAll(name, "_", "-")) {
 			return e, nil
 		}
 		names = append(names, e.Name)
 	}
-	return Entry{}, fmt.Errorf("algo: unknown algorithm %q, want one of %s", name, strings.Join(names, ", "))
+	return Entry{}, fmt.Errorf("algo: unknown algorithm %q, want one of %s%s", name, strings.Join(names, ", "), suggest.Hint(name, names...))
 }

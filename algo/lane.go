@@ -7,7 +7,7 @@ import (
 	"github.com/goccl/goccl/internal/schedule"
 )
 
-// Lane is a sequence of steps under construction. Methods that return the Lane
+// Lane is a sequence of steps under construction, from [Rank.Lane]. Methods that return the Lane
 // modify what follows; the others append a step. [Build] reports any mistake.
 type Lane struct {
 	rank               *Rank

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/goccl/goccl/internal/schedule"
 )
 
 // An Algorithm makes the schedule for a call. For a collective or a number of ranks
@@ -19,20 +21,20 @@ type Algorithm func(Params) (*Schedule, error)
 type Params struct {
 	Collective Collective
 	Ranks      int
-	Root       int
+	// Root counts only where the collective has one.
+	Root int
 	// RanksPerNode groups consecutive ranks into nodes. 0 puts all on one.
 	RanksPerNode int
 	// Pieces is the depth of a pipeline, up to 65536. 0 means 1.
 	Pieces int
 	// Radix is the fan-out of a binomial tree. 0 means 2.
 	Radix int
+
+	_ struct{} // callers must name their fields
 }
 
-const (
-	maxPieces = 1 << 16
-	// maxRuns bounds a shipped algorithm whose steps do not fold into a few runs: about 1 GiB.
-	maxRuns = 1 << 23
-)
+// maxRuns bounds a shipped algorithm whose steps do not fold into a few runs: about 1 GiB.
+const maxRuns = 1 << 23
 
 // spec checks p for an algorithm that serves some collectives, and returns the plainest
 // Spec: a chunk for each block, no scratch, and right in either placement.
@@ -51,8 +53,8 @@ func (p Params) spec(name string, serves ...Collective) (Spec, error) {
 	case err != nil:
 	case p.RanksPerNode < 0:
 		err = fmt.Errorf("algo: %s: %d ranks per node, want at least 0", name, p.RanksPerNode)
-	case p.Pieces < 0 || p.Pieces > maxPieces:
-		err = fmt.Errorf("algo: %s: %d pieces, want 0 to %d", name, p.Pieces, maxPieces)
+	case p.Pieces < 0 || p.Pieces > schedule.MaxPieces:
+		err = fmt.Errorf("algo: %s: %d pieces, want 0 to %d", name, p.Pieces, schedule.MaxPieces)
 	case p.Radix < 0 || p.Radix == 1:
 		err = fmt.Errorf("algo: %s: radix %d, want 0 or at least 2", name, p.Radix)
 	case !slices.Contains(serves, p.Collective):

@@ -19,7 +19,7 @@ type Place struct {
 func (c Chunk) On(rank int) Place { return Place{c, rank} }
 
 // Program is an algorithm for all ranks at once. It means what it would if its calls ran
-// one after another. [Compile] reports any mistake.
+// one after another. Only [Compile] makes one, and it reports any mistake.
 type Program struct {
 	flow  dataflow
 	phase uint16

@@ -7,7 +7,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -16,6 +15,7 @@ import (
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/schedule"
 )
 
 const (
@@ -30,7 +30,8 @@ type Options struct {
 	// Positive draws inputs uniformly between 0 and 1, so that sums grow and small terms get
 	// lost. The default is the standard normal distribution, whose terms cancel as gradients do.
 	Positive bool
-	Seed     uint64
+	// Seed fixes the random numbers.
+	Seed uint64
 
 	_ struct{}
 }
@@ -38,6 +39,7 @@ type Options struct {
 // Report holds errors as fractions of the root mean square of the exact sums, over all
 // ranks' results that are finite.
 type Report struct {
+	// Algorithm is the schedule's name.
 	Algorithm string `json:"algorithm"`
 	// RMS is the root mean square of the errors, Max the largest in size, and Bias their mean.
 	RMS  float64 `json:"rms"`
@@ -55,13 +57,13 @@ type Report struct {
 
 // Measure runs an AllReduce schedule on a floating-point type. A schedule that does not verify is an error.
 func Measure(ctx context.Context, s *algo.Schedule, t dtype.Type, opts *Options) (*Report, error) {
-	if s == nil {
-		return nil, errors.New("accuracy: the schedule is nil")
+	if err := (*schedule.Schedule)(s).CheckBuilt(); err != nil {
+		return nil, fmt.Errorf("accuracy: %w", err)
 	}
 	o, spec := *cmp.Or(opts, new(Options)), s.Spec()
 	switch o.Count = cmp.Or(o.Count, defaultCount); {
 	case spec.Collective != algo.AllReduce:
-		return nil, fmt.Errorf("accuracy: %s is for %v, want AllReduce", spec.Name, spec.Collective)
+		return nil, fmt.Errorf("accuracy: %.100q is for %v, want AllReduce", spec.Name, spec.Collective)
 	case !t.IsFloat():
 		return nil, fmt.Errorf("accuracy: %v has no rounding error; want a floating-point type", t)
 	case o.Count < 0 || o.Count > maxElements/spec.Ranks:

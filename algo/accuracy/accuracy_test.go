@@ -90,6 +90,7 @@ func TestBadArguments(t *testing.T) {
 		want  string
 	}{
 		{nil, dtype.Float32, 0, "the schedule is nil"},
+		{new(algo.Schedule), dtype.Float32, 0, "never built"},
 		{gather, dtype.Float32, 0, "is for AllGather"},
 		{ring, dtype.Int32, 0, "int32 has no rounding error"},
 		{ring, 0, 0, "want a floating-point type"},

@@ -46,6 +46,9 @@ func SVG(w io.Writer, s *algo.Schedule, opts *Options) error {
 }
 
 func write(w io.Writer, s *algo.Schedule, opts *Options, render func(*draw.Picture, io.Writer) error) error {
+	if w == nil {
+		return errors.New("draw: the writer is nil")
+	}
 	p, err := picture(s, cmp.Or(opts, &Options{}))
 	if err == nil {
 		err = render(p, w)
@@ -57,8 +60,8 @@ func write(w io.Writer, s *algo.Schedule, opts *Options, render func(*draw.Pictu
 }
 
 func picture(s *algo.Schedule, o *Options) (*draw.Picture, error) {
-	if s == nil {
-		return nil, errors.New("the schedule is nil")
+	if err := (*schedule.Schedule)(s).CheckBuilt(); err != nil {
+		return nil, err
 	}
 	system := (*topology.Opaque)(o.System).System()
 	if o.System == nil {

@@ -78,3 +78,10 @@ func ExampleSVG() {
 	fmt.Println(strings.Count(image.String(), "waits forever"), "lanes are stuck")
 	// Output: 4 lanes are stuck
 }
+
+func TestNothingToDrawOrNowhereToDrawIt(t *testing.T) {
+	assert.ErrorContains(t, draw.SVG(new(strings.Builder), new(algo.Schedule), nil), "never built")
+	s, err := algo.Ring(algo.Params{Collective: algo.AllReduce, Ranks: 2})
+	require.NoError(t, err)
+	assert.EqualError(t, draw.HTML(nil, s, nil), "draw: the writer is nil")
+}

@@ -1,6 +1,7 @@
 package msccl
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"sort"
@@ -20,6 +21,9 @@ import (
 // A file may have 64 MiB, 2^20 elements, 2^24 chunks in all ranks' buffers, and steps
 // that move 2^26.
 func Read(r io.Reader) (*algo.Schedule, error) {
+	if r == nil {
+		return nil, errors.New("msccl: the reader is nil")
+	}
 	s, err := read(r)
 	if err != nil {
 		return nil, fmt.Errorf("msccl: %w", err)

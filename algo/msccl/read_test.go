@@ -93,6 +93,8 @@ func variations() map[string]string {
 	return map[string]string{
 		"plain":              pair,
 		"declaration":        `<?xml version="1.0" encoding="UTF-8"?>` + "\n<!DOCTYPE algo>\n" + pair,
+		"XML 1.1":            `<?xml version="1.1"?><?note <!-- ?>` + pair,
+		"CDATA":              edited("<tb ", "<note><![CDATA[<!-- <? <tb>]]></note><tb "),
 		"BOM":                "\uFEFF" + pair,
 		"UTF-16LE":           inUTF16("\uFEFF<?xml version='1.0' encoding='utf-16'?>"+pair, binary.LittleEndian),
 		"UTF-16BE":           inUTF16("\uFEFF"+pair, binary.BigEndian),
@@ -244,4 +246,11 @@ func FuzzRead(f *testing.F) {
 		require.NoError(t, err)
 		require.NoError(t, check(read(t, out.String())))
 	})
+}
+
+func TestNilAndZeroArguments(t *testing.T) {
+	_, err := msccl.Read(nil)
+	assert.EqualError(t, err, "msccl: the reader is nil")
+	assert.EqualError(t, msccl.Write(nil, read(t, pair), nil), "msccl: the writer is nil")
+	assert.ErrorContains(t, msccl.Write(io.Discard, new(algo.Schedule), nil), "never built")
 }

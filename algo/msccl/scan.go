@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/goccl/goccl/internal/textfile"
 )
 
 // scanner walks the elements of a file.
@@ -19,9 +21,7 @@ type scanner struct {
 
 func newScanner(text []byte) *scanner {
 	source := &tagLimiter{Reader: bytes.NewReader(text)}
-	decoder := xml.NewDecoder(source)
-	decoder.CharsetReader = func(_ string, alreadyUTF8 io.Reader) (io.Reader, error) { return alreadyUTF8, nil }
-	return &scanner{decoder: decoder, source: source}
+	return &scanner{decoder: xml.NewDecoder(source), source: source}
 }
 
 // tagLimiter stops the decoder from gathering a tag with millions of attributes.
@@ -99,7 +99,7 @@ func (s *scanner) next(parent *element) (*element, error) {
 			// Stray text is most often a tag that has lost its "<".
 			if text := bytes.TrimSpace(t); len(text) > 0 && (parent == nil || isKnown(parent.name)) {
 				blank, _, _ := bytes.Cut(t, text)
-				line += lineAfter(blank) - 1
+				line += textfile.LineAfter(blank) - 1
 				return nil, errorAt(line, "text %.40q where an XML element should be", text)
 			}
 		}

@@ -51,8 +51,8 @@ var ErrLimit = errors.New("over a limit")
 // A schedule built for calls out of place is offered to RCCL for calls in place too, if it
 // verifies that way. RCCL does not look at a call's root: the file is right only for its own.
 func Write(w io.Writer, s *algo.Schedule, opts *Options) error {
-	if s == nil {
-		return errors.New("msccl: the schedule is nil")
+	if w == nil {
+		return errors.New("msccl: the writer is nil")
 	}
 	text, err := export((*schedule.Schedule)(s), cmp.Or(opts, &Options{}))
 	if err == nil {
@@ -65,6 +65,9 @@ func Write(w io.Writer, s *algo.Schedule, opts *Options) error {
 }
 
 func export(s *schedule.Schedule, opts *Options) ([]byte, error) {
+	if err := s.CheckBuilt(); err != nil {
+		return nil, err
+	}
 	d, err := lower(s, opts)
 	if err != nil {
 		return nil, err

@@ -155,7 +155,7 @@ func (r *Report) title() string {
 	if r.Ranks == 0 {
 		return "no schedule"
 	}
-	return fmt.Sprintf("%s %q on %s", r.Collective, r.Name, plural(r.Ranks, "rank"))
+	return fmt.Sprintf("%s %.255q on %s", r.Collective, r.Name, plural(r.Ranks, "rank"))
 }
 
 func (r *Report) details() string {

@@ -54,8 +54,8 @@ func Check(s *algo.Schedule, opts *Options) *Report {
 	}
 	c.Capacity = cmp.Or(c.Capacity, defaultCapacity)
 	form := (*schedule.Schedule)(s)
-	if form == nil || form.Shape().Check() != nil {
-		c.add(Invalid, nowhere, "the schedule is nil, or was never built")
+	if err := form.CheckBuilt(); err != nil {
+		c.add(Invalid, nowhere, "%v", err)
 		return c.conclude()
 	}
 	c.shape, c.size = form.Shape(), measure(form)

@@ -1,18 +1,10 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
-	"os"
-	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
-
-	"github.com/goccl/goccl/algo"
-	"github.com/goccl/goccl/algo/msccl"
-	"github.com/goccl/goccl/internal/schedule"
 )
 
 func newAlgoCommand() *cobra.Command {
@@ -47,62 +39,19 @@ func newAlgoCommand() *cobra.Command {
 	return cmd
 }
 
-// scheduleFlags say which schedule a shipped algorithm is to make.
-type scheduleFlags struct {
-	collective string
-	params     algo.Params
-}
-
-func (f *scheduleFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.StringVar(&f.collective, "collective", "", "the collective's `name`, such as all_reduce (default the algorithm's first)")
-	flags.IntVar(&f.params.Ranks, "ranks", 8, "the number of ranks")
-	flags.IntVar(&f.params.Root, "root", 0, "the root's `rank`")
-	flags.IntVar(&f.params.RanksPerNode, "ranks-per-node", 0, "consecutive ranks in each node (default all)")
-	flags.IntVar(&f.params.Pieces, "pieces", 1, "the depth of a pipeline")
-	flags.IntVar(&f.params.Radix, "radix", 2, "the fan-out of a binomial tree")
-}
-
-// load returns the schedule of a shipped algorithm or of a file.
-func (f *scheduleFlags) load(nameOrFile string) (*algo.Schedule, error) {
-	if isScheduleFile(nameOrFile) {
-		return readScheduleFile(nameOrFile)
+// untilDone returns what work does, or at once when ctx ends; the process is then about to exit.
+func untilDone[T any](ctx context.Context, work func() (T, error)) (none T, _ error) {
+	var result T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = work()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, ctx.Err()
 	}
-	entry, err := algo.Lookup(nameOrFile)
-	if err != nil {
-		return nil, err
-	}
-	params := f.params
-	if params.Collective = entry.Collectives[0]; f.collective != "" {
-		if params.Collective, err = schedule.ParseCollective(f.collective); err != nil {
-			return nil, fmt.Errorf("--collective: %w", err)
-		}
-	}
-	return entry.Build(params)
-}
-
-// isScheduleFile tells a path from an algorithm's name, which wins over a file of that name.
-func isScheduleFile(arg string) bool {
-	if _, err := algo.Lookup(arg); err == nil {
-		return false
-	}
-	return looksLikeFile(arg)
-}
-
-func looksLikeFile(arg string) bool {
-	_, err := os.Stat(arg)
-	return !errors.Is(err, fs.ErrNotExist) || filepath.Ext(arg) != "" || strings.ContainsAny(arg, `/\`)
-}
-
-func readScheduleFile(path string) (*algo.Schedule, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = file.Close() }() // it was only read
-	s, err := msccl.Read(file)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return s, nil
 }

@@ -1,19 +1,18 @@
 package main
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/algo/accuracy"
-	"github.com/goccl/goccl/algo/verify"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/timing"
 )
 
 type accuracyCommand struct {
@@ -35,7 +34,7 @@ the exact sums, and the floor is the error of rounding those only once.`,
 		Example: `  goccl algo accuracy -d bfloat16 --ranks 64
   goccl algo accuracy ring tree -d f8e4m3 --ranks 256 --ranks-per-node 8 --positive`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			reports, err := c.measure(cmd.Context(), names)
+			reports, err := untilDone(cmd.Context(), func() ([]*accuracy.Report, error) { return c.measure(cmd, names) })
 			if err != nil {
 				return err
 			}
@@ -55,40 +54,69 @@ the exact sums, and the floor is the error of rounding those only once.`,
 	return cmd
 }
 
-func (c *accuracyCommand) measure(ctx context.Context, names []string) ([]*accuracy.Report, error) {
+func (c *accuracyCommand) measure(cmd *cobra.Command, names []string) ([]*accuracy.Report, error) {
 	typ, err := dtype.Parse(c.typeName)
 	if err != nil {
 		return nil, err
 	}
+	if c.options.Count < 1 {
+		return nil, fmt.Errorf("--count is %d, want at least 1", c.options.Count)
+	}
 	all := len(names) == 0
-	for _, e := range algo.Catalog() {
-		if all && slices.Contains(e.Collectives, algo.AllReduce) {
-			names = append(names, e.Name)
-		}
+	if all {
+		names = timing.Shipped(algo.AllReduce)
+	}
+	schedules, err := c.loadFiles(names)
+	if err := cmp.Or(err, c.schedule.checkTuning(names...)); err != nil {
+		return nil, err
 	}
 	var reports []*accuracy.Report
-	for _, name := range names {
-		s, err := c.schedule.load(name)
-		if all && errors.Is(err, errors.ErrUnsupported) {
-			continue
-		}
-		if err != nil {
-			return nil, err
-		}
-		r, err := accuracy.Measure(ctx, s, typ, &c.options)
-		if err != nil {
-			if wrong := verify.Check(s, nil).Err(); wrong != nil && isScheduleFile(name) {
-				return nil, checkFailed(fmt.Errorf("%s: %w", name, wrong))
+	line := newProgress(cmd.ErrOrStderr())
+	defer line.clear()
+	for i, name := range names {
+		line.update(i, len(names), name)
+		s := schedules[name]
+		if s == nil {
+			if s, err = c.schedule.load(name); all && errors.Is(err, errors.ErrUnsupported) {
+				continue
+			} else if err != nil {
+				return nil, err
 			}
+		}
+		r, err := accuracy.Measure(cmd.Context(), s, typ, &c.options)
+		if err != nil {
 			return nil, err
 		}
 		r.Algorithm = name
 		reports = append(reports, r)
 	}
 	if len(reports) == 0 {
-		return nil, fmt.Errorf("no shipped algorithm serves --collective %q on %d ranks", c.schedule.collective, c.schedule.params.Ranks)
+		return nil, fmt.Errorf("no shipped algorithm serves --collective %q on %d ranks", c.schedule.collective, c.schedule.ranks)
 	}
 	return reports, nil
+}
+
+// loadFiles verifies the files among names, and gives their number of ranks to all, so that the errors compare.
+func (c *accuracyCommand) loadFiles(names []string) (map[string]*algo.Schedule, error) {
+	schedules, previous := make(map[string]*algo.Schedule), ""
+	for _, name := range names {
+		if !isScheduleFile(name) {
+			continue
+		}
+		s, err := c.schedule.load(name)
+		if err == nil {
+			err = requireRight(name, s)
+		}
+		if err != nil {
+			return nil, err
+		}
+		ranks := s.Spec().Ranks
+		if previous != "" && ranks != c.schedule.ranks {
+			return nil, fmt.Errorf("%s is for %d ranks and %s for %d, so their errors do not compare", previous, c.schedule.ranks, name, ranks)
+		}
+		schedules[name], previous, c.schedule.ranks = s, name, ranks
+	}
+	return schedules, nil
 }
 
 func printAccuracy(w io.Writer, reports []*accuracy.Report) error {

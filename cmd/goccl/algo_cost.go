@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,6 +22,8 @@ import (
 
 // costCommand is the flags of algo cost.
 type costCommand struct {
+	tuning
+	ranks      int
 	system     systemFlags
 	sweep      bench.Options
 	params     algo.Params
@@ -72,8 +76,8 @@ func newAlgoCostCommand() *cobra.Command {
 	flags.StringVarP(&c.sweep.Type, "datatype", "d", c.sweep.Type, "the element type's `name`, for the count column")
 	flags.StringVarP(&c.sweep.Op, "op", "o", c.sweep.Op, "the operator's `name`, for the redop column")
 	c.system.register(cmd)
-	flags.IntVar(&c.params.Pieces, "pieces", 1, "the depth of a pipeline that is written into the schedule")
-	flags.IntVar(&c.params.Radix, "radix", 2, "the fan-out of a binomial tree")
+	flags.IntVar(&c.ranks, "ranks", 0, "the number of ranks (default a file's, or the system's)")
+	c.tuning.register(flags)
 	flags.StringVar(&c.plot, "plot", "", "also draw the times and bandwidths in an SVG `file`")
 	flags.BoolVar(&c.asJSON, "json", false, "print JSON")
 	return cmd
@@ -87,14 +91,21 @@ func (c *costCommand) run(cmd *cobra.Command, collective string) (err error) {
 	if err != nil {
 		return err
 	}
-	ranks := 0
-	if at := slices.IndexFunc(names, func(name string) bool { return files[name] != nil }); at >= 0 {
-		ranks = files[names[at]].Shape().Ranks
+	if extension := strings.ToLower(filepath.Ext(c.plot)); slices.Contains(otherFormats, extension) {
+		return fmt.Errorf("--plot: cannot draw a %s file: name an .svg one", extension)
 	}
-	system, err := c.system.load(ranks)
+	system, err := c.loadSystem(cmd, names, files)
 	if err != nil {
 		return err
 	}
+	var compared []string
+	for _, name := range names {
+		compared = append(compared, c.meaning(name, system)...)
+	}
+	if err := c.checkUsed(c.params.Collective, compared...); err != nil {
+		return err
+	}
+	c.params = c.apply(c.params)
 	c.sweep.GPUs, c.params.Root = system.Fabric.Ranks(), c.sweep.Root
 	report, err := costreport.New(system, c.sweep)
 	if err != nil {
@@ -104,7 +115,11 @@ func (c *costCommand) run(cmd *cobra.Command, collective string) (err error) {
 		return err
 	}
 	if c.plot != "" {
-		if err := os.WriteFile(c.plot, report.SVG(), 0o666); err != nil {
+		err := writeWhole(cmd, c.plot, func(w io.Writer) error {
+			_, err := w.Write(report.SVG())
+			return err
+		})
+		if err != nil {
 			return fmt.Errorf("--plot: %w", err)
 		}
 	}
@@ -114,9 +129,35 @@ func (c *costCommand) run(cmd *cobra.Command, collective string) (err error) {
 	return report.WriteText(cmd.OutOrStdout())
 }
 
+func (c *costCommand) loadSystem(cmd *cobra.Command, names []string, files map[string]*schedule.Schedule) (*topology.System, error) {
+	ranks, given := c.ranks, cmd.Flags().Changed("ranks")
+	if given && ranks < 1 {
+		return nil, fmt.Errorf("--ranks is %d, want at least 1", ranks)
+	}
+	if at := slices.IndexFunc(names, func(name string) bool { return files[name] != nil }); at >= 0 && !given {
+		ranks = files[names[at]].Shape().Ranks
+	}
+	system, err := c.system.load(ranks)
+	if err == nil && given && system.Fabric.Ranks() != ranks {
+		return nil, fmt.Errorf("--ranks is %d, but system %s has %d", ranks, system.Name, system.Fabric.Ranks())
+	}
+	return system, err
+}
+
+// meaning returns the algorithms that an item of --algo stands for.
+func (c *costCommand) meaning(name string, system *topology.System) []string {
+	switch name {
+	case libraryChoice:
+		return timing.Library(system, c.params.Collective)
+	case bestShipped, everyShipped:
+		return timing.Shipped(c.params.Collective)
+	}
+	return []string{name}
+}
+
 // costCollective returns a collective and nccl-tests' name for it.
 func costCollective(name string) (schedule.Collective, string, error) {
-	wanted, err := schedule.ParseCollective(strings.TrimSuffix(name, "_perf"))
+	wanted, err := parseCollective(name)
 	var known []string
 	for _, program := range bench.Collectives() {
 		if c, unknown := schedule.ParseCollective(program); unknown == nil {
@@ -201,14 +242,7 @@ func (c *costCommand) add(ctx context.Context, report *costreport.Report, system
 		}
 		return report.Add(ctx, name, timing.Choice{p})
 	}
-	among := []string{name}
-	switch name {
-	case libraryChoice:
-		among = timing.Library(system, c.params.Collective)
-	case bestShipped:
-		among = timing.Shipped(c.params.Collective)
-	}
-	choice, err := timing.Choose(system, c.params, among, c.system.options)
+	choice, err := timing.Choose(system, c.params, c.meaning(name, system), c.system.options)
 	if err != nil {
 		return err
 	}

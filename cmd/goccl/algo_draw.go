@@ -68,7 +68,7 @@ func (f *drawFlags) run(cmd *cobra.Command, nameOrFile string) error {
 	if err := f.matchSizes(cmd, nameOrFile); err != nil {
 		return err
 	}
-	s, err := f.source.load(nameOrFile)
+	s, err := f.source.loadOnly(nameOrFile)
 	if err != nil {
 		return err
 	}
@@ -76,19 +76,23 @@ func (f *drawFlags) run(cmd *cobra.Command, nameOrFile string) error {
 	if err != nil {
 		return err
 	}
-	picture, err := draw.New((*schedule.Schedule)(s), draw.Call{System: system, Bytes: int64(size), Options: f.system.options, Capacity: f.capacity})
+	call := draw.Call{System: system, Bytes: int64(size), Options: f.system.options, Capacity: f.capacity}
+	picture, err := untilDone(cmd.Context(), func() (*draw.Picture, error) { return draw.New((*schedule.Schedule)(s), call) })
 	if err != nil {
 		return err
 	}
 	return writeWhole(cmd, f.output, func(w io.Writer) error { return render(picture, w) })
 }
 
+// otherFormats are extensions that would mislabel a page or an SVG.
+var otherFormats = []string{".png", ".pdf", ".jpg", ".jpeg", ".xml"}
+
 func (f *drawFlags) renderer() (func(*draw.Picture, io.Writer) error, error) {
 	byName := "html"
 	switch extension := strings.ToLower(filepath.Ext(f.output)); {
 	case extension == ".svg":
 		byName = "svg"
-	case f.format == "" && slices.Contains([]string{".png", ".pdf", ".jpg", ".jpeg", ".xml"}, extension):
+	case f.format == "" && slices.Contains(otherFormats, extension):
 		return nil, fmt.Errorf("cannot draw a %s file: name an .html or .svg one", extension)
 	}
 	switch strings.ToLower(cmp.Or(f.format, byName)) {
@@ -102,14 +106,14 @@ func (f *drawFlags) renderer() (func(*draw.Picture, io.Writer) error, error) {
 
 // matchSizes gives a shipped algorithm the sizes that only the system's flags set, and the reverse.
 func (f *drawFlags) matchSizes(cmd *cobra.Command, nameOrFile string) error {
-	given, params := cmd.Flags().Changed, &f.source.params
-	if params.RanksPerNode > 0 && !given("gpus-per-node") {
-		f.system.layout.GPUsPerNode = params.RanksPerNode
+	given, source := cmd.Flags().Changed, &f.source
+	if source.ranksPerNode > 0 && !given("gpus-per-node") {
+		f.system.layout.GPUsPerNode = source.ranksPerNode
 	}
 	if isScheduleFile(nameOrFile) {
 		return nil
 	}
-	ranks := params.Ranks
+	ranks := source.ranks
 	if given("nodes") && !given("ranks") {
 		ranks = 0
 	}
@@ -118,8 +122,8 @@ func (f *drawFlags) matchSizes(cmd *cobra.Command, nameOrFile string) error {
 		return err
 	}
 	if !given("ranks") {
-		params.Ranks = system.Fabric.Ranks()
+		source.ranks = system.Fabric.Ranks()
 	}
-	params.RanksPerNode = cmp.Or(params.RanksPerNode, min(system.Fabric.RanksPerNode(), params.Ranks))
+	source.ranksPerNode = cmp.Or(source.ranksPerNode, min(system.Fabric.RanksPerNode(), source.ranks))
 	return nil
 }

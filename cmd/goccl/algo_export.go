@@ -33,7 +33,7 @@ A schedule that is wrong, or over one of RCCL's limits, is exit status 1, and no
 			if err := parseExportFlags(&opts, dialect, minBytes, maxBytes); err != nil {
 				return err
 			}
-			s, err := source.load(args[0])
+			s, err := source.loadOnly(args[0])
 			if err != nil {
 				return err
 			}

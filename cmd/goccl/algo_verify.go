@@ -2,10 +2,10 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -45,6 +45,9 @@ Warnings do not change it.`,
 			if f.options.Capacity < 1 {
 				return fmt.Errorf("--capacity is %d, want at least 1", f.options.Capacity)
 			}
+			if err := f.checkTuning(args...); err != nil {
+				return err
+			}
 			return f.run(cmd.Context(), cmd.OutOrStdout(), args)
 		},
 	}
@@ -62,8 +65,19 @@ func (f *verifyFlags) run(ctx context.Context, out io.Writer, sources []string) 
 		undecided []error
 		wrong     int
 	)
+	hasName := slices.ContainsFunc(sources, func(source string) bool { return !isScheduleFile(source) })
 	for _, source := range sources {
-		report, err := f.check(ctx, source)
+		load := f.load
+		if hasName && isScheduleFile(source) { // the flags describe the names
+			load = readScheduleFile
+		}
+		report, err := untilDone(ctx, func() (*verify.Report, error) {
+			s, err := load(source)
+			if err != nil {
+				return nil, err
+			}
+			return verify.Check(s, &f.options), nil
+		})
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -85,9 +99,7 @@ func (f *verifyFlags) run(ctx context.Context, out io.Writer, sources []string) 
 		}
 	}
 	if f.asJSON {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", "  ")
-		undecided = append(undecided, encoder.Encode(results))
+		undecided = append(undecided, writeJSON(out, results))
 	}
 	switch err := errors.Join(undecided...); {
 	case err != nil || wrong == 0:
@@ -96,23 +108,4 @@ func (f *verifyFlags) run(ctx context.Context, out io.Writer, sources []string) 
 		return checkFailed(verify.ErrWrong)
 	}
 	return checkFailed(fmt.Errorf("wrong schedules: %d of %d", wrong, len(sources)))
-}
-
-// check returns at once when ctx ends; the process is then about to exit.
-func (f *verifyFlags) check(ctx context.Context, source string) (*verify.Report, error) {
-	var report *verify.Report
-	done := make(chan error, 1)
-	go func() {
-		s, err := f.load(source)
-		if err == nil {
-			report = verify.Check(s, &f.options)
-		}
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return report, err
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }

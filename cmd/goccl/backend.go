@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/backend/gpu"
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
@@ -21,10 +22,11 @@ type backendFlags struct {
 	library, deviceLibrary string
 	rings                  []string
 	options                sim.Options
-	pieces, radix          int
+	tuning
 
-	timed     string // the one collective that the command runs, if so
-	fileRanks int    // of the schedule, once open has read --algo's file
+	timed     string     // the one collective that the command runs, if so
+	custom    algo.Entry // what open made of --algo, unless that is built in
+	fileRanks int        // of that algorithm, if it is a file
 
 	// owned holds, for each backend, the flags that only it takes.
 	owned map[string]*pflag.FlagSet
@@ -47,8 +49,7 @@ func (f *backendFlags) gpuFlags() *pflag.FlagSet {
 func (f *backendFlags) simFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("sim", pflag.ContinueOnError)
 	flags.StringVar(&f.options.Algorithm, "algo", "", "a `name` from 'goccl algo list', a file of MSCCL XML, or a list as in NCCL_ALGO (default ring)")
-	flags.IntVar(&f.pieces, "pieces", 1, "the depth of the algorithm's pipeline")
-	flags.IntVar(&f.radix, "radix", 2, "the fan-out of a binomial tree")
+	f.tuning.register(flags)
 	flags.IntVar(&f.options.Channels, "channels", 1, "the most channels that share a call")
 	flags.StringArrayVar(&f.rings, "ring", nil, "the `ranks` in ring order, such as 0,2,1,3; repeat it for more channels")
 	flags.IntVar(&f.options.RanksPerNode, "ranks-per-node", 0, "consecutive ranks in each node of the tree (default all)")
@@ -71,7 +72,7 @@ func (f *backendFlags) given(backend string) (given []*pflag.Flag) {
 
 // args returns the flags from which [openFromArgs] opens a like backend in another process.
 func (f *backendFlags) args() []string {
-	args := []string{"--backend=" + f.name}
+	args := []string{"--backend=" + f.name, "--timed=" + f.timed}
 	for _, flag := range f.given(f.name) {
 		values := []string{flag.Value.String()}
 		if list, ok := flag.Value.(pflag.SliceValue); ok {
@@ -90,6 +91,7 @@ func openFromArgs(args []string) (coll.Backend, error) {
 		cmd cobra.Command
 	)
 	f.register(&cmd)
+	cmd.Flags().StringVar(&f.timed, "timed", "", "")
 	if err := cmd.ParseFlags(args); err != nil {
 		return nil, err
 	}
@@ -127,7 +129,7 @@ func (f *backendFlags) open() (coll.Backend, error) {
 
 // tryAlgorithm makes an --algo that leaves some collective no algorithm bad usage, not a wrong result.
 func (f *backendFlags) tryAlgorithm(ctx context.Context, b coll.Backend) error {
-	if !strings.ContainsAny(f.options.Algorithm, algorithmListMarks) {
+	if f.custom.Build != nil || !strings.ContainsAny(f.options.Algorithm, algorithmListMarks) {
 		return nil
 	}
 	const ranks = 2 // one rank needs no algorithm

@@ -1,15 +1,19 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
+	"maps"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/goccl/goccl/algo"
-	"github.com/goccl/goccl/algo/verify"
 	"github.com/goccl/goccl/backend/sim"
-	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/coll/conformance"
+	"github.com/goccl/goccl/internal/rendezvous"
 )
 
 // algorithmListMarks tell NCCL_ALGO's syntax from a name.
@@ -17,62 +21,116 @@ const algorithmListMarks = ":;,^"
 
 // chooseAlgorithm turns --algo, which is in o.Algorithm, into the options that it stands for.
 func (f *backendFlags) chooseAlgorithm(o *sim.Options) error {
-	name := strings.TrimSpace(o.Algorithm)
-	entry, err := algo.Lookup(name)
-	switch {
-	case name == "", entry.Name == "ring":
-	case entry.Name == "tree": // only AllReduce has one, so NCCL's own "tree" would fail every other call
-		o.Algorithm = "allreduce:tree"
-	case err == nil:
-		o.Algorithm, o.Custom = "", make(map[algo.Collective]algo.Algorithm)
-		for _, c := range entry.Collectives {
-			o.Custom[c] = f.tuned(entry.Build)
+	name := cmp.Or(strings.TrimSpace(o.Algorithm), "ring")
+	entry, unknown := algo.Lookup(name)
+	isFile, isList := isScheduleFile(name), false
+	if unknown != nil && !isFile {
+		if isList = strings.ContainsAny(name, algorithmListMarks); !isList {
+			return fmt.Errorf("--algo: %w", unknown)
 		}
-		return f.checkServes(entry.Collectives...)
-	case isScheduleFile(name):
-		return f.chooseFile(o, name)
-	case !strings.ContainsAny(name, algorithmListMarks):
-		return fmt.Errorf("--algo: %w", err)
+	}
+	timed, _ := parseCollective(f.timed) // 0 if it has no schedule
+	switch err := f.checkUsed(timed, name); {
+	case err != nil:
+		return err
+	case isList, entry.Name == "ring":
+		if f.tuning != defaultTuning {
+			return fmt.Errorf("--pieces and --radix have no effect on %s", name)
+		}
+		return nil
+	case entry.Name == "tree" && f.tuning == defaultTuning:
+		o.Algorithm = "allreduce:tree" // NCCL's own "tree" would fail every other call
+		return f.checkServes(entry)
+	case isFile:
+		if entry, err = f.fileEntry(name); err != nil {
+			return err
+		}
+	}
+	if slices.Contains(entry.Collectives, algo.Barrier) {
+		return fmt.Errorf("--algo %s is for Barrier, for which the simulator runs no schedule; 'goccl algo verify' checks it", name)
+	}
+	if f.timed != "" && (o.Channels > 1 || f.rings != nil) {
+		return fmt.Errorf("--channels and --ring are for the built-in ring and tree; %s runs on one channel, in rank order", name)
+	}
+	f.custom, o.Algorithm, o.Custom = entry, "", make(map[algo.Collective]algo.Algorithm)
+	for _, c := range entry.Collectives {
+		o.Custom[c] = f.build
+	}
+	return f.checkServes(entry)
+}
+
+// fileEntry returns a verified file as an algorithm that serves one number of ranks.
+func (f *backendFlags) fileEntry(path string) (algo.Entry, error) {
+	s, err := readScheduleFile(path)
+	if err == nil {
+		err = requireRight(path, s)
+	}
+	if err != nil {
+		return algo.Entry{}, err
+	}
+	spec := s.Spec()
+	f.fileRanks = spec.Ranks
+	return algo.Entry{Name: path, Collectives: []algo.Collective{spec.Collective}, Build: func(p algo.Params) (*algo.Schedule, error) {
+		if p.Ranks != spec.Ranks {
+			return nil, fmt.Errorf("%s is for %d ranks: %w", path, spec.Ranks, errors.ErrUnsupported)
+		}
+		return s, nil
+	}}, nil
+}
+
+// build gives the chosen algorithm its flags. Where one collective is timed, it forbids
+// falling back on the built-in algorithm, whose time would pass for this one's.
+func (f *backendFlags) build(p algo.Params) (*algo.Schedule, error) {
+	s, err := f.custom.Build(f.apply(p))
+	if err != nil && f.timed != "" {
+		err = errors.New(err.Error())
+	}
+	return s, err
+}
+
+func (f *backendFlags) checkServes(entry algo.Entry) error {
+	if c, _ := parseCollective(f.timed); f.timed != "" && !slices.Contains(entry.Collectives, c) {
+		return fmt.Errorf("--algo %s is for %v, not for %s", entry.Name, entry.Collectives, f.timed)
 	}
 	return nil
 }
 
-func (f *backendFlags) chooseFile(o *sim.Options, path string) error {
-	s, err := readScheduleFile(path)
+// fileRanksPerProcess shares the ranks of --algo's file among a launcher's processes, or that many.
+func (f *backendFlags) fileRanksPerProcess(processes int) (int, error) {
+	place, err := rendezvous.Locate(os.Environ())
 	if err != nil {
-		return err
+		return 0, err
 	}
-	if err := verify.Check(s, nil).Err(); err != nil {
-		return checkFailed(fmt.Errorf("%s: %w", path, err))
+	if processes = max(processes, place.Size, 1); f.fileRanks%processes != 0 {
+		return 0, fmt.Errorf("%s is for %d ranks, which %d processes cannot share equally", f.custom.Name, f.fileRanks, processes)
 	}
-	spec := s.Spec()
-	o.Algorithm, o.Schedules, f.fileRanks = "", []*algo.Schedule{s}, spec.Ranks
-	o.Custom = map[algo.Collective]algo.Algorithm{spec.Collective: f.tuned(func(algo.Params) (*algo.Schedule, error) {
-		return nil, fmt.Errorf("%s is for %d ranks: %w", path, spec.Ranks, errors.ErrUnsupported)
-	})}
-	return f.checkServes(spec.Collective)
+	return f.fileRanks / processes, nil
 }
 
-// tuned gives an algorithm its flags. Where one collective is timed, it forbids falling back
-// on the built-in algorithm, whose time would pass for this one's.
-func (f *backendFlags) tuned(build algo.Algorithm) algo.Algorithm {
-	return func(p algo.Params) (*algo.Schedule, error) {
-		p.Pieces, p.Radix = f.pieces, f.radix
-		s, err := build(p)
-		if err != nil && f.timed != "" {
-			err = errors.New(err.Error())
+// reportCoverage says on which sizes the cases could use the chosen algorithm, if not on
+// all. If that is none, they have checked only the built-in ones, which is an error.
+func (f *backendFlags) reportCoverage(w io.Writer, results []conformance.Result) error {
+	sizes := make(map[int]bool)
+	for _, r := range results {
+		if r.Status != conformance.Skipped {
+			sizes[r.Ranks] = true
 		}
-		return s, err
 	}
-}
-
-func (f *backendFlags) checkServes(served ...algo.Collective) error {
-	if f.timed == "" {
+	if f.custom.Build == nil || len(sizes) == 0 {
 		return nil
 	}
-	c, err := schedule.ParseCollective(strings.TrimSuffix(strings.ToLower(f.timed), "_perf"))
-	if err != nil || !slices.Contains(served, c) {
-		return fmt.Errorf("--algo %s is for %v, not for %s", f.options.Algorithm, served, f.timed)
+	used := false
+	for _, c := range f.custom.Collectives {
+		served := slices.DeleteFunc(slices.Sorted(maps.Keys(sizes)), func(ranks int) bool {
+			_, err := f.build(algo.Params{Collective: c, Ranks: ranks, RanksPerNode: f.options.RanksPerNode})
+			return errors.Is(err, errors.ErrUnsupported)
+		})
+		if used = used || len(served) > 0; len(served) > 0 && len(served) < len(sizes) {
+			_, _ = fmt.Fprintf(w, "goccl: %s serves %v on %v ranks; the other cases ran the built-in algorithm\n", f.custom.Name, c, served)
+		}
+	}
+	if !used {
+		return fmt.Errorf("no case used %s: it serves none of their numbers of ranks, %v", f.custom.Name, slices.Sorted(maps.Keys(sizes)))
 	}
 	return nil
 }

@@ -51,8 +51,10 @@ The simulator is tuned for blocking calls: -z 2.`,
 				return err
 			}
 			options.Collective = args[0]
-			if backend.fileRanks > 0 && !slices.ContainsFunc([]string{"nthreads", "ngpus", "processes"}, cmd.Flags().Changed) {
-				options.Threads = backend.fileRanks
+			if backend.fileRanks > 0 && !slices.ContainsFunc([]string{"nthreads", "ngpus"}, cmd.Flags().Changed) {
+				if options.Threads, err = backend.fileRanksPerProcess(options.Processes); err != nil {
+					return err
+				}
 			}
 			if backend.name == "gpu" && !cmd.Flags().Changed("timeout") {
 				options.Timeout = gpuTimeout

@@ -103,6 +103,9 @@ func (c *conformCommand) check(cmd *cobra.Command, b coll.Backend) error {
 		return cmp.Or(stopped, fmt.Errorf("writing the report: %w", err))
 	}
 	c.adviseSharing(cmd.ErrOrStderr(), report, b.Info().Devices)
+	if stopped == nil {
+		stopped = c.backend.reportCoverage(cmd.ErrOrStderr(), report.Results)
+	}
 	return errors.Join(stopped, checkFailed(verdict(report, stopped)))
 }
 

@@ -1,6 +1,17 @@
 package schedule
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
+
+// CheckBuilt refuses nil and the zero Schedule.
+func (s *Schedule) CheckBuilt() error {
+	if s == nil || s.lanes == nil {
+		return errors.New("the schedule is nil, or was never built")
+	}
+	return nil
+}
 
 // Check reports a shape that no schedule can have.
 func (s *Shape) Check() error {
@@ -12,7 +23,7 @@ func (s *Shape) Check() error {
 	case s.Root < 0 || s.Root >= s.Ranks:
 		return fmt.Errorf("root %d is not one of the %d ranks", s.Root, s.Ranks)
 	case s.Placement > AnyPlacement:
-		return fmt.Errorf("placement %d is none of the three", s.Placement)
+		return fmt.Errorf("placement %d is none of the three", uint8(s.Placement))
 	case s.Collective == Barrier && (s.Chunks != 0 || s.Scratch != 0):
 		return fmt.Errorf("%d chunks and %d of scratch, but a Barrier has none", s.Chunks, s.Scratch)
 	case s.Collective == Barrier:

@@ -3,6 +3,8 @@ package schedule
 import (
 	"fmt"
 	"strings"
+
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // The limits of a schedule.
@@ -10,6 +12,7 @@ const (
 	MaxRanks   = 16384
 	MaxChunks  = 1 << 24 // in an area
 	MaxRepeats = 1 << 24 // of a run
+	MaxPieces  = 1 << 16 // in the pipeline of a shipped algorithm
 )
 
 // Collective is what a schedule computes.
@@ -46,7 +49,7 @@ func ParseCollective(name string) (Collective, error) {
 			return Collective(i + 1), nil
 		}
 	}
-	return 0, fmt.Errorf("unknown collective %q, want one of %s", name, strings.Join(collectiveNames[:], ", "))
+	return 0, fmt.Errorf("unknown collective %q, want one of %s%s", name, strings.Join(collectiveNames[:], ", "), suggest.Hint(name, collectiveNames[:]...))
 }
 
 // Rooted reports whether the collective has a root.
@@ -83,6 +86,13 @@ const (
 	InPlace                       // the smaller is the rank's block of the larger, or they are one
 	AnyPlacement                  // the schedule is right both ways
 )
+
+func (p Placement) String() string {
+	if p > AnyPlacement {
+		return fmt.Sprintf("Placement(%d)", uint8(p))
+	}
+	return [...]string{"OutOfPlace", "InPlace", "AnyPlacement"}[p]
+}
 
 // Shape is all of a schedule but its steps.
 type Shape struct {
