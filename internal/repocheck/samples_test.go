@@ -1,0 +1,77 @@
+package repocheck
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/internal/topology"
+)
+
+// The files of testdata/read are as users have them on disk. They never change.
+
+func TestAnOldRecordingOpensWhole(t *testing.T) {
+	t.Parallel()
+	values := func(report string) (all []string) {
+		var document any
+		require.NoError(t, json.Unmarshal([]byte(report), &document))
+		leaves("", document, func(at string, value any) { all = append(all, fmt.Sprint(at, " ", value)) })
+		return all
+	}
+	report, err := goccl(t, "diff", "check", "--json", "testdata/read/recording.goccl")
+	require.NoError(t, err)
+	assert.Subset(t, values(report), values(readFile(t, "testdata/read/recording-report.json")))
+}
+
+func TestAnOldAlgorithmIsWrittenAsItWasRead(t *testing.T) {
+	t.Parallel()
+	for _, dialect := range []string{"rccl", "msccl-tools"} {
+		name := "testdata/read/" + dialect + ".xml"
+		written, err := goccl(t, "algo", "export", name, "--dialect", dialect)
+		require.NoError(t, err)
+		assert.Equal(t, readFile(t, name), written)
+	}
+}
+
+// A value counts as read if another in its place gives another system, or an error.
+func TestEveryValueOfAnOldSystemIsRead(t *testing.T) {
+	names, err := filepath.Glob("testdata/read/system-*.json")
+	require.NoError(t, err)
+	require.Len(t, names, 4)
+	for _, name := range names {
+		text := readFile(t, name)
+		system, err := topology.Read(strings.NewReader(text))
+		require.NoError(t, err, name)
+		for _, at := range regexp.MustCompile(`\b(?:[\d.]+|true|false)\b`).FindAllStringIndex(text, -1) {
+			value := text[at[0]:at[1]]
+			other := strconv.FormatBool(value == "false")
+			if number, err := strconv.ParseFloat(value, 64); err == nil {
+				other = fmt.Sprint(number + 1)
+			}
+			changed, _ := topology.Read(strings.NewReader(text[:at[0]] + other + text[at[1]:]))
+			assert.NotEqual(t, system, changed, "%s ignores the last value of %s", name, text[:at[1]])
+		}
+	}
+}
+
+func TestAnIDIsItsBytesInHexadecimal(t *testing.T) {
+	var id, read coll.ID
+	var want string
+	for i := range 128 {
+		id[i] = byte(2 * i)
+		want += fmt.Sprintf("%02x", 2*i)
+	}
+	text, err := id.MarshalText()
+	require.NoError(t, err)
+	assert.Equal(t, want, string(text))
+	require.NoError(t, read.UnmarshalText([]byte(want)))
+	assert.Equal(t, id, read)
+}
