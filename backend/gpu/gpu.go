@@ -25,16 +25,16 @@ import (
 
 // Options selects the libraries and how they are used. The zero value is the defaults.
 type Options struct {
-	// Library is the path of libnccl or librccl. It is tried first; then come NCCL_LIBRARY,
-	// the process's own symbols, the loader's path, ROCm, conda, pip wheels and Nix's
-	// driver path. If a named file fails and a later one loads, a warning is logged.
+	// Library is the path of libnccl or librccl; the default is NCCL_LIBRARY. A named file is
+	// the only one tried. Without one, Open tries the process's own symbols, the loader's
+	// path, ROCm, conda, pip wheels and Nix's driver path.
 	Library string
-	// DeviceLibrary is the path of libcuda or libamdhip64. It is tried first; then come the
-	// one that the collective library itself sees, the loader's path and the vendor's places.
+	// DeviceLibrary is the path of libcuda or libamdhip64, and then the only one tried. Without it,
+	// Open tries the one that the collective library sees, the loader's path and the vendor's places.
 	DeviceLibrary string
 
 	// Blocking makes NCCL's communicators blocking ones. That spares the thread which NCCL
-	// 2.24 and later start for each launch, and allows Group.Estimate. The price: a context
+	// 2.23 and later start for each launch, and allows Group.Estimate. The price: a context
 	// that ends in Init leaves a thread waiting for the other ranks, and one that ends
 	// while NCCL connects to a peer is slow to stop it. NCCL_COMM_BLOCKING overrides this.
 	Blocking bool
@@ -68,7 +68,7 @@ func Open(opts *Options) (*Backend, error) {
 		}
 		return nil, &backend.Error{Class: errors.ErrUnsupported, Call: "gpu.Open", Rank: -1, Detail: detail}
 	}
-	warnOfSetUp(cmp.Or(opts.Logger, slog.Default()), &found)
+	warnOfSignals(cmp.Or(opts.Logger, slog.Default()))
 	lib, log := found.Library, cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	log.Info("loaded", "library", lib.Path, "version", lib.Version.String(), "device_library", lib.DevicePath, "devices", len(lib.Devices))
 	b := &Backend{engine: engine.New(lib, log, opts.Blocking)}
@@ -79,13 +79,7 @@ func Open(opts *Options) (*Backend, error) {
 	return b, nil
 }
 
-func warnOfSetUp(log *slog.Logger, found *library.Search) {
-	for _, attempt := range found.Attempts {
-		if attempt.Named && attempt.Failure != "" {
-			log.Warn("goccl: a named library did not load, and another is used", "named", attempt.Name, "error", attempt.Failure,
-				"library", found.Library.Path, "device_library", found.Library.DevicePath)
-		}
-	}
+func warnOfSignals(log *slog.Logger) {
 	for _, variable := range []string{"NCCL_PROXY_DUMP_SIGNAL", "NCCL_RMA_PROXY_DUMP_SIGNAL"} {
 		if native.Getenv(variable) != "" {
 			log.Warn("goccl: NCCL will install a signal handler that can crash a Go program", "variable", variable)

@@ -14,27 +14,38 @@ import (
 	"github.com/goccl/goccl/coll"
 )
 
-// F20. The named files come first, so this holds on a host with a GPU too.
-func TestEachAttemptIsListed(t *testing.T) {
+// F20. This holds on a host with a GPU too.
+func TestANamedLibraryIsTheOnlyOneTried(t *testing.T) {
 	dir := t.TempDir()
 	absent, text := filepath.Join(dir, "absent.so"), filepath.Join(dir, "text.so")
 	require.NoError(t, os.WriteFile(text, []byte("this is no library, though it is long enough for a header"), 0o666))
 	t.Setenv("NCCL_LIBRARY", text)
-	opts := &gpu.Options{Library: absent}
-	report := gpu.Probe(opts)
-	b, err := gpu.Open(opts)
-	assert.NoError(t, b.Close())
-	assert.Equal(t, report.Problem == "", err == nil)
-	if why := native.Available(); why != nil {
-		assert.ErrorContains(t, err, why.Error())
-		assert.Regexp(t, "CGO_ENABLED=1|need Linux", report.Problem)
-		return
+	for option, want := range map[string]string{
+		absent: "cannot use " + absent + ", which Options.Library names: no such file or directory",
+		"":     "cannot use " + text + ", which NCCL_LIBRARY names: it is not a whole shared library",
+	} {
+		opts := &gpu.Options{Library: option}
+		report := gpu.Probe(opts)
+		_, err := gpu.Open(opts)
+		require.ErrorIs(t, err, errors.ErrUnsupported)
+		assert.ErrorContains(t, err, report.Problem)
+		if native.Available() != nil {
+			assert.Regexp(t, "CGO_ENABLED=1|need Linux", report.Problem)
+			continue
+		}
+		assert.Contains(t, report.Problem, want)
+		assert.Len(t, report.Attempts, 1)
 	}
-	require.GreaterOrEqual(t, len(report.Attempts), 3)
-	assert.Equal(t, absent+" (Options.Library): no such file or directory", report.Attempts[0].String())
-	assert.Contains(t, report.Attempts[1].String(), text+" (NCCL_LIBRARY): it is not a whole shared library")
+}
+
+func TestEachAttemptIsListed(t *testing.T) {
+	t.Setenv("NCCL_LIBRARY", "")
+	report := gpu.Probe(nil)
+	b, err := gpu.Open(nil)
+	assert.NoError(t, b.Close())
+	require.Equal(t, report.Problem == "", err == nil)
+	assert.Equal(t, native.Available() == nil, len(report.Attempts) > 1)
 	if err != nil {
-		assert.ErrorIs(t, err, errors.ErrUnsupported)
 		for _, attempt := range report.Attempts {
 			assert.ErrorContains(t, err, attempt.String())
 		}

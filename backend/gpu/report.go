@@ -20,7 +20,7 @@ type Report struct {
 	Name    string `json:"name,omitempty"`
 	Library string `json:"library,omitempty"`
 	Version string `json:"version,omitempty"`
-	// Missing lists the C functions of NCCL and RCCL that the library lacks.
+	// Missing lists the C functions that the backend can use and the library lacks.
 	Missing  []string `json:"missing,omitempty"`
 	Features []string `json:"features,omitempty"`
 

@@ -81,7 +81,11 @@ func (r *rules) run(c Call) uintptr {
 	library := r.machine.library
 	if c.Function == "ncclCommGetAsyncError" { // any thread may poll at any time
 		defer r.timing.release(c.Args[0])
-		return library.Call(c.Thread, c.Function, c.Args)
+		result := library.Call(c.Thread, c.Function, c.Args)
+		if result == 0 {
+			r.timing.polled(c.Args[0], capi.At[int32](c.Args[1]))
+		}
+		return result
 	}
 	t := r.enter(c)
 	defer r.leave(c, t)
@@ -128,7 +132,7 @@ func (r *rules) before(c Call, t *thread) error {
 		return r.machine.runtime.boundToOwner(c.Thread, c.Args[0])
 	case "ncclCommAbort", "ncclCommRevoke", "ncclCommDestroy":
 		r.timing.release(c.Args[0])
-		return r.checkName(c.Args[0])
+		return cmp.Or(r.timing.checkJoined(c), r.checkName(c.Args[0]))
 	}
 	if m, makes := makers[c.Function]; makes && c.Args[m.out] != 0 {
 		return r.checkMaker(c, m)

@@ -5,6 +5,7 @@ package standin
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -18,10 +19,12 @@ import (
 type timing struct {
 	machine *Machine
 
-	mu      sync.Mutex
-	jobs    map[uintptr]*devicert.Backlog // by communicator
-	worlds  map[string]*world             // by lineage
-	changed chan struct{}                 // closed when any world does
+	mu   sync.Mutex
+	jobs map[uintptr]*devicert.Backlog // by communicator
+	// unjoined has the communicators whose job no poll has seen succeed, and whether that is a launch.
+	unjoined map[uintptr]bool
+	worlds   map[string]*world // by lineage
+	changed  chan struct{}     // closed when any world does
 }
 
 // world is what the ranks of one communicator have connected.
@@ -39,7 +42,10 @@ type offer struct {
 }
 
 func newTiming(m *Machine) *timing {
-	return &timing{machine: m, jobs: make(map[uintptr]*devicert.Backlog), worlds: make(map[string]*world), changed: make(chan struct{})}
+	return &timing{
+		machine: m, jobs: make(map[uintptr]*devicert.Backlog), unjoined: make(map[uintptr]bool),
+		worlds: make(map[string]*world), changed: make(chan struct{}),
+	}
 }
 
 // background starts a job only after its caller has seen it in progress, so outputs always come late.
@@ -47,7 +53,7 @@ func (t *timing) background(comms []*capi.Comm, work []capi.Work, job func()) {
 	b := new(devicert.Backlog)
 	t.mu.Lock()
 	for _, c := range comms {
-		t.jobs[c.Handle()] = b
+		t.jobs[c.Handle()], t.unjoined[c.Handle()] = b, work != nil
 	}
 	immediate := work != nil && !slices.ContainsFunc(work, t.unconnected)
 	t.mu.Unlock()
@@ -61,6 +67,28 @@ func (t *timing) background(comms []*capi.Comm, work []capi.Work, job func()) {
 func (t *timing) unconnected(w capi.Work) bool {
 	own, others := offers(w)
 	return others != nil && w.Comm.Lineage() != "" && !t.world(w.Comm).offered[own]
+}
+
+// polled notes the state that a poll gives. NCCL's proxy finds a lost peer only after
+// the launch, so the poll that ends a launch does not report one yet.
+func (t *timing) polled(comm uintptr, state *int32) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if *state == int32(backend.Success) || *state == int32(backend.RemoteError) && t.unjoined[comm] {
+		*state = int32(backend.Success)
+		delete(t.unjoined, comm)
+	}
+}
+
+// checkJoined is for the calls that stop a communicator.
+func (t *timing) checkJoined(c Call) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	_, unjoined := t.unjoined[c.Args[0]]
+	if delete(t.unjoined, c.Args[0]); unjoined && c.Function == "ncclCommRevoke" {
+		return errors.New("no poll has seen the last call succeed, so its job would be freed twice")
+	}
+	return nil
 }
 
 // release starts the job that a communicator waits for.

@@ -6,14 +6,13 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/gpu/internal/library"
 	"github.com/goccl/goccl/backend/gpu/internal/native"
-	"github.com/goccl/goccl/coll/dtype"
 )
 
 var functions = [...]native.Func{
 	backend.AllReduce: native.AllReduce, backend.AllReduceWithBias: native.AllReduceWithBias, backend.Reduce: native.Reduce,
 	backend.ReduceScatter: native.ReduceScatter, backend.Broadcast: native.Broadcast, backend.AllGather: native.AllGather,
 	backend.Gather: native.Gather, backend.Scatter: native.Scatter, backend.AllToAll: native.AlltoAll,
-	backend.AllToAllV: native.AllToAllv, backend.Send: native.Send, backend.Recv: native.Recv, backend.Barrier: native.AllReduce,
+	backend.Send: native.Send, backend.Recv: native.Recv, backend.Barrier: native.AllReduce,
 	backend.PutSignal: native.PutSignal, backend.Signal: native.Signal, backend.WaitSignal: native.WaitSignal,
 }
 
@@ -26,6 +25,8 @@ const (
 	argOp
 	argPeer
 	argStream
+
+	argBias = argPeer
 )
 
 // addGroup adds calls that communicate.
@@ -39,8 +40,7 @@ func (b *builder) addGroup(calls []backend.Call) *backend.Error {
 			return err
 		}
 	}
-	// NCCL leaves the launches of a one-rank communicator unordered across streams.
-	b.forLoneRanks(&t.before, native.StreamWaitEvent)
+	b.chain(&t.before, native.StreamWaitEvent)
 	if err := b.setStages(); err != nil {
 		return err
 	}
@@ -56,11 +56,12 @@ func (b *builder) addGroup(calls []backend.Call) *backend.Error {
 		}
 	}
 	b.strikeStages()
-	b.forLoneRanks(&t.after, native.EventRecord)
+	b.chain(&t.after, native.EventRecord)
 	return nil
 }
 
-func (b *builder) forLoneRanks(ops *[]native.Op, f native.Func) {
+// chain adds a wait for, or a record of, each event that keeps a communicator's launches in order.
+func (b *builder) chain(ops *[]native.Op, f native.Func) {
 	for _, p := range b.task.parts {
 		for _, c := range p.conns {
 			if c.order != nil {
@@ -138,31 +139,6 @@ func (b *builder) addOp(op native.Op) *backend.Error {
 	return b.engine.lib.Require(op.Func)
 }
 
-func (b *builder) addReduction(p *part, call *backend.Call, op native.Op, send, recv span) *backend.Error {
-	c, lib := call.Conn.(*conn), b.engine.lib
-	op.Args[argOp] = library.OpNumber(call.Op)
-	if call.Kind == backend.AllReduceWithBias {
-		op.Args[argPeer] = b.input(p, &call.Bias).address
-	} else if c.size == 1 {
-		// NCCL's scaling kernel for one rank refuses 8-bit floats, and has dropped tails.
-		if (call.Op == dtype.Avg || call.Op == dtype.PreMulSum) && library.IsFloat8(call.Type) {
-			return b.addScaling(p, call, send, recv)
-		}
-		if call.Op == dtype.Avg {
-			op.Args[argOp] = native.Sum
-		}
-	}
-	if call.Op != dtype.PreMulSum {
-		return b.addOp(op)
-	}
-	create := c.gpu.commOp(native.RedOpCreatePreMulSum, c.comm, call.Scalar, op.Args[argType], native.ScalarOnHost)
-	if call.DeviceScalar.Size > 0 {
-		create.Args[0], create.Args[2] = b.input(p, &call.DeviceScalar).address, native.ScalarOnDevice
-	}
-	b.task.calls = append(b.task.calls, create, op, c.gpu.commOp(native.RedOpDestroy, c.comm))
-	return cmp.Or(lib.Require(create.Func), lib.Require(op.Func), lib.Require(native.RedOpDestroy))
-}
-
 // addTransfer adds a Send or a Recv with the communicator, type and stream of op.
 func (b *builder) addTransfer(op native.Op, f native.Func, address, count uint64, peer int) {
 	op.Func, op.Args[argSend], op.Args[argRecv], op.Args[argCount], op.Args[argPeer] = f, address, address, count, uint64(peer)
@@ -195,44 +171,19 @@ func (b *builder) addExchange(call *backend.Call, op native.Op) {
 	}
 }
 
+// addAllToAllV composes the call on RCCL too. Some paths of its ncclAlltoAllv take all blocks
+// to lie in order in one allocation, and one cannot be used in a group.
 func (b *builder) addAllToAllV(p *part, call *backend.Call, op native.Op) {
-	ranks, size := len(call.Sends), uint64(max(call.Type.Size(), 1))
-	// RCCL's four arrays, with addresses in place of offsets for now.
-	table := make([]uint64, 4*ranks)
-	sendCounts, sends, recvCounts, recvs := table[:ranks], table[ranks:2*ranks], table[2*ranks:3*ranks], table[3*ranks:]
-	for peer := range ranks {
+	size := max(call.Type.Size(), 1)
+	for peer := range call.Sends {
 		send, recv := b.input(p, &call.Sends[peer]), b.output(p, &call.Recvs[peer])
-		sendCounts[peer], sends[peer] = uint64(send.size)/size, send.address
-		recvCounts[peer], recvs[peer] = uint64(recv.size)/size, recv.address
-	}
-	switch {
-	case ranks == 1 && sendCounts[0] == 0:
-		return
-	case ranks == 1: // some releases of RCCL hang in that
-		op.Func, op.Args[argSend], op.Args[argRecv], op.Args[argCount] = native.AllGather, sends[0], recvs[0], sendCounts[0]
-	case b.engine.lib.Has(op.Func):
-		op.Args[argSend], op.Args[argRecv] = toOffsets(sends, size), toOffsets(recvs, size)
-		op.Args[argCount], op.Args[argOp] = native.Append(&b.task.data, table...), uint64(ranks)
-	default:
-		for peer := range ranks {
-			b.addTransfer(op, native.Send, sends[peer], sendCounts[peer], peer)
-			b.addTransfer(op, native.Recv, recvs[peer], recvCounts[peer], peer)
-		}
-		return
-	}
-	b.task.calls = append(b.task.calls, op)
-}
-
-// toOffsets returns the lowest address that is not null, and turns all into offsets from
-// it, in elements. Each is a multiple of the element size.
-func toOffsets(addresses []uint64, size uint64) (base uint64) {
-	for _, address := range addresses {
-		if address != 0 && (base == 0 || address < base) {
-			base = address
+		switch {
+		case len(call.Sends) > 1:
+			b.addTransfer(op, native.Send, send.address, uint64(send.size/size), peer)
+			b.addTransfer(op, native.Recv, recv.address, uint64(recv.size/size), peer)
+		case send.size > 0: // some releases of RCCL hang in one rank's all-to-all
+			op.Func, op.Args[argSend], op.Args[argRecv], op.Args[argCount] = native.AllGather, send.address, recv.address, uint64(send.size/size)
+			b.task.calls = append(b.task.calls, op)
 		}
 	}
-	for i, address := range addresses {
-		addresses[i] = (max(address, base) - base) / size
-	}
-	return base
 }

@@ -131,6 +131,11 @@ func (d *derivation) makeChild(*session) *backend.Error {
 	}
 	d.slot = native.Calloc(slotSize)
 	d.op.Args[0] = d.slot
+	defer c.update(func() {
+		if d.op.Func == native.CommGrow && d.child == nil {
+			c.growing = native.Load(d.slot)
+		}
+	})
 	// Split and Shrink keep the parent busy, and Grow the child.
 	if err := d.await(d.op, d.data); err != nil {
 		return err
@@ -150,7 +155,8 @@ func (d *derivation) makeChild(*session) *backend.Error {
 		return d.fail(err)
 	}
 	c.update(func() {
-		shares := d.shares && d.stops == 0
+		// Only ncclCommRevoke, and Shrink's own flag, keep a child off a stopped parent's resources.
+		shares := d.shares && (d.stops == 0 || d.op.Func == native.CommSplit && !c.gpu.engine.lib.Has(native.CommRevoke))
 		if shares {
 			child.family = c.family
 		}
@@ -172,7 +178,9 @@ func (d *derivation) clearSlot() {
 		switch {
 		case d.child != nil:
 			orphan = 0
-		case orphan != 0 && !c.freed && d.op.Func != native.CommGrow:
+		case d.op.Func == native.CommGrow: // unless the stopper has taken it
+			orphan, c.growing = c.growing, 0
+		case orphan != 0 && !c.freed:
 			c.orphans, orphan = append(c.orphans, orphan), 0
 		}
 	})

@@ -21,12 +21,14 @@ type conn struct {
 	// Whether its children will share its resources.
 	splitShare, shrinkShare bool
 	family                  *family
-	order                   *marker // chains the launches, if there is only one rank
+	order                   *marker // chains the launches across streams, where the library does not
 
 	// turn is held for each use of comm, which is not safe for several threads.
 	turn sync.Mutex
 	// stops counts the requests to stop, so that whoever has the turn gives it up.
 	stops atomic.Int32
+	// inProgress is set from the start of a nonblocking call until it is seen to have succeeded.
+	inProgress atomic.Bool
 
 	last       *part
 	unfinished int // parts
@@ -46,6 +48,7 @@ type conn struct {
 
 	registrations map[*registration]struct{}
 	orphans       []uint64 // children that failed to start
+	growing       uint64   // the child of a Grow that was cut short
 	growID        *backend.ID
 }
 
@@ -78,12 +81,14 @@ func newConn(d *device, comm uint64, cfg *backend.Config) (*conn, *backend.Error
 	c := &conn{
 		gpu: g, device: d, comm: comm, size: int(ops[0].Out), rank: int(ops[1].Out), name: cfg.CommName,
 		blocking:    library.Blocking(g.engine.blocking),
-		splitShare:  library.Switch("NCCL_COMM_SPLIT_SHARE_RESOURCES", cfg.SplitShare != nil && *cfg.SplitShare),
-		shrinkShare: library.Switch("NCCL_COMM_SHRINK_SHARE_RESOURCES", cfg.ShrinkShare != nil && *cfg.ShrinkShare),
+		splitShare:  library.Shares(cfg.SplitShare, "NCCL_COMM_SPLIT_SHARE_RESOURCES"),
+		shrinkShare: library.Shares(cfg.ShrinkShare, "NCCL_COMM_SHRINK_SHARE_RESOURCES"),
 		family:      new(family), registrations: make(map[*registration]struct{}),
 	}
 	var err *backend.Error
-	if c.size == 1 {
+	// NCCL does not order one rank's launches. RCCL orders a launch on one stream only after
+	// another such, and not after one on the null stream (ncclLaunchPrepare in 2.21.5).
+	if c.size == 1 || lib.RCCL {
 		c.order, err = g.newMarker(untimed)
 	}
 	return c, err
@@ -197,42 +202,6 @@ func (c *conn) Finalize(ctx context.Context, site backend.Site) error {
 		c.update(func() { c.finalized = true })
 		return s.await(c.op(native.CommFinalize), nil)
 	})
-}
-
-// Suspend implements [backend.Suspender].
-func (c *conn) Suspend(ctx context.Context, site backend.Site) error {
-	return c.meet(ctx, &session{name: "Suspend", site: site, drain: true}, func(s *session) *backend.Error {
-		err := s.await(c.op(native.CommSuspend, native.SuspendMemory), nil)
-		c.update(func() { c.suspended = err == nil })
-		return err
-	})
-}
-
-// Resume implements [backend.Suspender].
-func (c *conn) Resume(ctx context.Context, site backend.Site) error {
-	return c.meet(ctx, &session{name: "Resume", site: site, need: needsSuspended}, func(s *session) *backend.Error {
-		err := s.await(c.op(native.CommResume), nil)
-		c.update(func() { c.suspended = err != nil })
-		return err
-	})
-}
-
-// MemStats implements [backend.Suspender].
-func (c *conn) MemStats() (backend.MemStats, error) {
-	var stats backend.MemStats
-	err := c.ask(&session{name: "MemStats", need: needsHandle}, func(*session) *backend.Error {
-		lib := c.gpu.engine.lib
-		ops := []native.Op{
-			c.op(native.CommMemStats, native.StatSuspendable), c.op(native.CommMemStats, native.StatPersistent),
-			c.op(native.CommMemStats, native.StatSuspended),
-		}
-		if at := lib.Run(ops, nil); at < len(ops) {
-			return lib.Failure(&ops[at])
-		}
-		stats = backend.MemStats{Suspendable: int(ops[0].Out), Persistent: int(ops[1].Out), Suspended: ops[2].Out != 0}
-		return nil
-	})
-	return stats, err
 }
 
 func (c *conn) op(f native.Func, args ...uint64) native.Op { return c.gpu.commOp(f, c.comm, args...) }

@@ -82,7 +82,7 @@ func (f *founding) prepare(joins []backend.Join) *backend.Error {
 		if j.Size > math.MaxInt32 {
 			return problem(backend.ErrInvalidArgument, "size is %d, want at most %d", j.Size, math.MaxInt32)
 		}
-		if other := slices.IndexFunc(f.devices, func(o *device) bool { return o.gpu == d.gpu }); other >= 0 && !e.multiRank() {
+		if other := slices.IndexFunc(f.devices, func(o *device) bool { return o.gpu == d.gpu }); other >= 0 && !e.lib.MultiRank() {
 			err := problem(backend.ErrInvalidUsage, "ranks %d and %d are both on device %d (%s)", joins[other].Rank, j.Rank, d.gpu.Ordinal, d.gpu.Name)
 			err.Hint = "give each rank a device, or a process with its own NCCL_HOSTID; from NCCL 2.30, NCCL_MULTI_RANK_GPU_ENABLE=1 allows it"
 			return err
@@ -99,6 +99,9 @@ func (f *founding) prepare(joins []backend.Join) *backend.Error {
 		}
 		if err := d.enter(); err != nil {
 			return err
+		}
+		if j.Size > 1 && len(e.gpus) > 1 {
+			d.gpu.reserveStaging()
 		}
 		f.devices, f.configs = append(f.devices, d), append(f.configs, j.Config)
 		f.ops = append(f.ops, d.gpu.op(function, native.Calloc(slotSize), native.Append(&f.data, config),

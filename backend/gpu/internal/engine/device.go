@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/backend"
-	"github.com/goccl/goccl/backend/gpu/internal/library"
 )
 
 // device is a handle on a gpu.
@@ -23,15 +22,10 @@ type device struct {
 	events  map[*event]struct{}
 }
 
-// multiRank reports whether NCCL lets ranks of one communicator share a device.
-func (e *Engine) multiRank() bool {
-	return e.lib.Version >= 23003 && library.Switch("NCCL_MULTI_RANK_GPU_ENABLE", false)
-}
-
 // OpenDevice implements [backend.Backend]. A private handle has a worker of its own, so
 // that ranks which have nothing to do with each other do not wait in one line.
 func (e *Engine) OpenDevice(req backend.DeviceRequest) (backend.Device, error) {
-	private := req.Private || e.multiRank()
+	private := req.Private || e.lib.MultiRank()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	var err *backend.Error

@@ -21,12 +21,6 @@ func TestBlockSizeWastesAtMostAQuarter(t *testing.T) {
 	})
 }
 
-func TestOffsetsAreInElements(t *testing.T) {
-	addresses := []uint64{0x1010, 0, 0x1000, 0x2000}
-	assert.EqualValues(t, 0x1000, toOffsets(addresses, 4))
-	assert.Equal(t, []uint64{4, 0, 0, 1024}, addresses)
-}
-
 func TestMemoryIsNotFreedWhileAnotherDeviceWorks(t *testing.T) {
 	for _, free := range []native.Func{native.DeviceFree, native.MemFree, native.PinnedFree} {
 		idle := &gpu{engine: &Engine{unfinished: 1}}

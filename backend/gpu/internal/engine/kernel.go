@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"runtime"
@@ -11,7 +9,6 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/gpu/internal/native"
-	"github.com/goccl/goccl/coll/dtype"
 )
 
 func (b *builder) addKernel(p *part, k *backend.Kernel) *backend.Error {
@@ -28,11 +25,34 @@ func (b *builder) addKernel(p *part, k *backend.Kernel) *backend.Error {
 		return nil
 	}
 	reads := len(k.Reads)
-	views, err := b.mirror(p, spans, reads)
+	views, err := b.mirror(p, spans, reads, func(size int) (*block, *backend.Error) { return b.workspace(p, size) })
 	b.onHost = append(b.onHost, func() *backend.Error {
 		return callKernel(k, func() error { return k.Go(s.device.lifetime, views[:reads:reads], views[reads:]) })
 	})
 	return err
+}
+
+// workspace returns pinned memory for a Go kernel. Those of a stream run one after
+// another, so however many are queued they share a block.
+func (b *builder) workspace(p *part, size int) (*block, *backend.Error) {
+	e, s := b.engine, p.streams[0]
+	if err := b.enter(p); err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	w := s.workspace
+	if w == nil || w.release == nil || w.size < size {
+		e.mu.Unlock()
+		made, err := p.gpu.newBlock(pinned, size)
+		if e.mu.Lock(); err != nil {
+			return nil, err
+		}
+		w, s.workspace, made.dropped = made, made, true // only its kernels keep it
+	}
+	w.holds++
+	b.own(p, &resource{release: w.unhold})
+	return w, nil
 }
 
 // lend calls a function with the stream's handle, on a thread that is bound to its device.
@@ -79,116 +99,4 @@ func callKernel(k *backend.Kernel, function func() error) *backend.Error {
 		return nil
 	}
 	return &backend.Error{Cause: cause, Result: backend.UnhandledDeviceError, Rank: noRank, Detail: fmt.Sprintf("kernel %q failed: %v", k.Name, cause)}
-}
-
-// mirror returns views of spans for a function on the host. It adds the copies that fill
-// them, and those that take back the spans from firstWritten on. Spans that overlap on
-// the device overlap in their views.
-func (b *builder) mirror(p *part, spans []span, firstWritten int) ([][]byte, *backend.Error) {
-	t, views := b.task, make([][]byte, len(spans))
-	var ranges []span
-	for _, s := range slices.SortedFunc(slices.Values(spans), func(x, y span) int { return cmp.Compare(x.address, y.address) }) {
-		switch last := len(ranges) - 1; {
-		case s.size == 0 || s.pinned:
-		case last >= 0 && s.address < ranges[last].address+uint64(ranges[last].size):
-			ranges[last].size = max(ranges[last].size, int(s.address-ranges[last].address)+s.size)
-		default:
-			ranges = append(ranges, s)
-		}
-	}
-	copies := make([]uint64, len(ranges))
-	for i, r := range ranges {
-		skew := r.address % alignment // keeps each view aligned for its type
-		block, err := b.newBlock(p, pinned, int(skew)+r.size)
-		if err != nil {
-			return nil, err
-		}
-		copies[i] = block.address + skew
-		t.before = append(t.before, p.copyOp(native.CopyToHost, copies[i], r.address, r.size))
-	}
-	for i, s := range spans {
-		if s.size == 0 {
-			continue
-		}
-		host := s.address
-		if !s.pinned {
-			at := slices.IndexFunc(ranges, func(r span) bool { return s.address-r.address < uint64(r.size) })
-			if host += copies[at] - ranges[at].address; i >= firstWritten {
-				t.after = append(t.after, p.copyOp(native.CopyToDevice, s.address, host, s.size))
-			}
-		}
-		views[i] = native.Bytes(host, s.size)
-	}
-	return views, nil
-}
-
-// addScaling does one rank's Avg or PreMulSum of 8-bit floats on the host.
-func (b *builder) addScaling(p *part, call *backend.Call, send, recv span) *backend.Error {
-	t, scalar := call.Type, call.Scalar
-	if call.Op == dtype.Avg {
-		scalar = t.AvgScalar(1)
-	}
-	views, err := b.mirror(p, []span{send, b.input(p, &call.DeviceScalar), recv}, 2)
-	b.onHost = append(b.onHost, func() *backend.Error {
-		if views[1] != nil {
-			scalar = uint64(views[1][0])
-		}
-		var products [256]byte
-		for x := range products {
-			products[x] = byte(t.Hop(dtype.Prod, scalar, uint64(x)))
-		}
-		for i, x := range views[0] {
-			views[2][i] = products[x]
-		}
-		return nil
-	})
-	return err
-}
-
-// queueInterlude queues what the task needs the host for: a task with its ops before, and
-// one that runs the functions. Meanwhile the workers go on with other streams.
-func (b *builder) queueInterlude() {
-	e, t, steps := b.engine, b.task, b.onHost
-	var prelude *task
-	if b.onStream != nil {
-		steps = []func() *backend.Error{b.onStream}
-	} else {
-		prelude = &task{kind: t.kind, site: t.site, reported: true, before: t.before}
-		for _, p := range t.parts {
-			prelude.newPart(p.gpu).streams = p.streams
-		}
-		t.before = nil
-		prelude.enterLanesOf(t.parts)
-		e.queue(prelude)
-	}
-	interlude := &task{run: func() { e.runInterlude(t, prelude, steps) }}
-	interlude.enterLanesOf(t.parts)
-	e.queue(interlude)
-}
-
-func (e *Engine) runInterlude(t, prelude *task, steps []func() *backend.Error) {
-	var (
-		err       *backend.Error
-		cancelled bool
-	)
-	e.await(context.Background(), func() bool {
-		cancelled = slices.ContainsFunc(t.parts, func(p *part) bool { return p.cancelled })
-		if prelude != nil {
-			err, _ = errors.AsType[*backend.Error](prelude.failure())
-		}
-		return cancelled || prelude == nil || prelude.done()
-	})
-	if cancelled {
-		err = problem(backend.ErrAborted, "another call of its group was stopped")
-	}
-	for i := 0; err == nil && i < len(steps); i++ {
-		err = steps[i]()
-	}
-	if err != nil {
-		e.mu.Lock()
-		for _, p := range t.parts {
-			p.cancel(err)
-		}
-		e.unlock()
-	}
 }

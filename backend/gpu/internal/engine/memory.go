@@ -1,6 +1,9 @@
 package engine
 
 import (
+	"slices"
+	"strconv"
+
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/gpu/internal/native"
 )
@@ -58,6 +61,30 @@ func (d *device) alloc(req backend.AllocRequest) (*memory, *backend.Error) {
 	g.memories[m] = struct{}{}
 	return m, nil
 }
+
+// allocate runs an allocator. If memory is short, it frees what was put off and tries again.
+func (g *gpu) allocate(f native.Func, size int) (uint64, *backend.Error) {
+	address, err := g.call(f, uint64(size), native.PinnedEverywhere)
+	if err == nil || size >= hopeless {
+		return address, err
+	}
+	e := g.engine
+	e.mu.Lock()
+	g.emptyPools()
+	peers := slices.ContainsFunc(e.gpus, func(other *gpu) bool { return other != g && len(other.conns) > 0 })
+	e.mu.Unlock()
+	// A free could wait for a peer's kernel, and that for a launch which this caller has yet to make.
+	busy := peers && !e.awaitFor(grace, func() bool { return len(e.garbage) == 0 || e.unfinished == 0 })
+	g.sweep(!peers)
+	e.awaitFor(closingGrace, func() bool { return e.freeing == 0 }) // another device's worker may have g's garbage
+	if address, err = g.call(f, uint64(size), native.PinnedEverywhere); err != nil && busy {
+		err.Hint = "freed memory returns when no device has unfinished work; Sync them all, and try again"
+	}
+	return address, err
+}
+
+// hopeless is a size that freeing makes no room for.
+const hopeless = min(1<<44, 1<<(strconv.IntSize-1)-1)
 
 // BorrowMemory implements [backend.Device].
 func (d *device) BorrowMemory(address uintptr, size int) (backend.Memory, int, error) {

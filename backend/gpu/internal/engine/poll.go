@@ -106,12 +106,6 @@ func (g *gpu) retireProbed(broken *backend.Error) {
 	}
 }
 
-func (g *gpu) commOp(f native.Func, comm uint64, args ...uint64) native.Op {
-	op := g.op(f, args...)
-	op.Comm = comm
-	return op
-}
-
 // state reports whether a communicator is still busy with a call, or has failed.
 func (g *gpu) state(comm uint64) (busy bool, err *backend.Error) {
 	ops := []native.Op{g.commOp(native.CommGetAsyncError, comm)}

@@ -84,6 +84,26 @@ func (c *conn) ask(s *session, body func(*session) *backend.Error) error {
 	return c.meet(context.Background(), s, body)
 }
 
+// tell runs a session that involves no other rank. Behind work that may wait for one it is
+// only queued, and its failure goes to the log.
+func (c *conn) tell(s *session, body func(*session) *backend.Error) error {
+	e := c.gpu.engine
+	c.gpu.poll()
+	e.mu.Lock()
+	if c.family.lane.last == nil && !c.stopping && (!s.drain || c.unfinished == 0) {
+		e.mu.Unlock()
+		return c.ask(s, body)
+	}
+	defer e.mu.Unlock()
+	s.local = true
+	return at(s.queue(c, func(s *session) *backend.Error {
+		if err := body(s); err != nil {
+			e.log.Warn(s.name+" failed", "comm", c.name, "rank", c.rank, "error", err.Detail)
+		}
+		return nil
+	}), s.name, c.rank, s.site)
+}
+
 func (s *session) run(body func(*session) *backend.Error) {
 	c, e := s.conn, s.conn.gpu.engine
 	c.gpu.ownThread()
@@ -148,7 +168,12 @@ func (s *session) await(op native.Op, data native.Data) *backend.Error {
 		}
 		return s.fail(refusal)
 	}
-	return s.poll(c.comm)
+	c.inProgress.Store(!c.blocking)
+	err := s.poll(c.comm)
+	if err == nil {
+		c.inProgress.Store(false)
+	}
+	return err
 }
 
 // poll waits until a communicator, the session's or a new one, is not busy.

@@ -13,6 +13,8 @@ const (
 	smallestBlock = 4 << 10
 	// poolLimit bounds the idle bytes of one pool, apart from the block that came back last.
 	poolLimit = 256 << 20
+	// reserveSize is that of the blocks which a device gets before it joins a communicator.
+	reserveSize = 256 << 10
 )
 
 // The places of staging memory.
@@ -36,6 +38,7 @@ type pool struct {
 type block struct {
 	resource
 	address uint64
+	size    int
 }
 
 func aligned(size int) int { return (size + alignment - 1) &^ (alignment - 1) }
@@ -49,18 +52,37 @@ func blockSize(size int) int {
 	return (size + step - 1) &^ (step - 1)
 }
 
-func (g *gpu) newBlock(place, size int) (*block, *backend.Error) {
-	b, p := new(block), &g.staging[place]
-	size = blockSize(size)
-	g.engine.mu.Lock()
-	if idle := p.idle[size]; len(idle) > 0 {
-		b.address, p.idle[size] = idle[len(idle)-1], idle[:len(idle)-1]
-		p.bytes -= size
+// take returns an idle block of the size, or else the smallest larger one up to reserveSize.
+func (p *pool) take(size int) *block {
+	for fit := size; fit <= max(size, reserveSize); fit = blockSize(fit + 1) {
+		if idle := p.idle[fit]; len(idle) > 0 {
+			p.idle[fit], p.bytes = idle[:len(idle)-1], p.bytes-fit
+			return &block{address: idle[len(idle)-1], size: fit}
+		}
 	}
+	return &block{size: size}
+}
+
+// reserveStaging spares small calls an allocation, which with several GPUs in the process may wait
+// for a peer's kernel, and that for the call. It comes before the peers can have launched one.
+func (g *gpu) reserveStaging() {
+	for place := range g.staging {
+		if b, err := g.newBlock(place, reserveSize); err == nil { // else the call that needs it says so
+			g.engine.mu.Lock()
+			b.drop()
+			g.engine.mu.Unlock()
+		}
+	}
+}
+
+func (g *gpu) newBlock(place, size int) (*block, *backend.Error) {
+	p := &g.staging[place]
+	g.engine.mu.Lock()
+	b := p.take(blockSize(size))
 	g.engine.mu.Unlock()
 	if b.address == 0 {
 		var err *backend.Error
-		if b.address, err = g.allocate(allocators[place].alloc, size); err != nil {
+		if b.address, err = g.allocate(allocators[place].alloc, b.size); err != nil {
 			err.Detail = "no memory to stage the buffers in: " + err.Detail
 			return nil, err
 		}
@@ -72,8 +94,8 @@ func (g *gpu) newBlock(place, size int) (*block, *backend.Error) {
 		if p.idle == nil {
 			p.idle = make(map[int][]uint64)
 		}
-		p.idle[size] = append(p.idle[size], b.address)
-		p.bytes += size
+		p.idle[b.size] = append(p.idle[b.size], b.address)
+		p.bytes += b.size
 	}
 	return b, nil
 }

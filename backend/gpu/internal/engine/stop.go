@@ -103,11 +103,13 @@ func (c *conn) stop() {
 	for {
 		e.mu.Lock()
 		freed, clean, keep := c.freed, c.closed && !c.aborted, !c.closed && !c.paused && !c.finalized
+		child := c.growing
+		c.growing = 0
 		e.mu.Unlock()
-		switch {
-		case freed:
-		case keep && c.pause(hasTurn):
-		default:
+		// Such a child waits on c's sockets, so c is stopped before it and freed after it.
+		paused := !freed && (keep || child != 0) && c.pause(hasTurn)
+		c.gpu.abort(child)
+		if !freed && !paused {
 			c.free(clean)
 			freed = true
 		}
@@ -154,9 +156,9 @@ func (c *conn) pause(hasTurn bool) bool {
 	if !lib.Has(native.CommRevoke) {
 		return hasTurn && lib.Has(native.CommShrink) && c.pauseByShrink()
 	}
-	// On a busy communicator, Revoke frees the group job that the next poll releases again
-	// (ncclCommEnsureReady and ncclCommGetAsyncError in NCCL 2.30.7's init.cc).
-	if busy, _ := g.state(c.comm); busy {
+	// Revoke frees the job of a call that is busy or has failed, and the next poll releases it
+	// again (ncclCommEnsureReady and ncclCommGetAsyncError in NCCL 2.30.7's init.cc).
+	if busy, err := g.state(c.comm); busy || err != nil && c.inProgress.Load() {
 		return false
 	}
 	if _, err := lib.Call(c.op(native.CommRevoke), nil); err != nil && err.Is(backend.ErrInvalidArgument) {

@@ -26,6 +26,8 @@ type stream struct {
 	last     *part
 	flying   []*part // issued and unfinished, oldest first; only those that it leads
 	failures []failure
+	// workspace is the pinned block of its latest Go kernel, which may have been released since.
+	workspace *block
 }
 
 // failure is an error that no Sync has reported yet.

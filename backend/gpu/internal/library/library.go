@@ -57,7 +57,8 @@ func Load(name string) (*Library, error) {
 		return nil, errors.New("it has no ncclGetVersion")
 	}
 	l.Path = fileOf(object, "ncclGetVersion")
-	l.RCCL = l.Has(native.AllToAllv) || name != "" && object.Symbol("hipSetDevice") != 0
+	// Only RCCL has an all-to-all-v. The process's own symbols may hold HIP beside NCCL.
+	l.RCCL = object.Symbol("ncclAllToAllv") != 0 || object.Symbol("ncclAlltoAllv") != 0 || name != "" && object.Symbol("hipSetDevice") != 0
 	version, failure := l.Call(native.Op{Func: native.GetVersion}, nil)
 	if failure != nil {
 		return nil, errors.New(failure.Detail)
@@ -118,9 +119,6 @@ func (l *Library) NameOf(f native.Func) string {
 	if at := slices.IndexFunc(names, func(name string) bool { return l.object.Symbol(name) != 0 }); at >= 0 {
 		return names[at]
 	}
-	if f == native.AllToAllv {
-		return names[1]
-	}
 	return names[0]
 }
 
@@ -135,7 +133,7 @@ func (l *Library) absent(funcs ...native.Func) string {
 	return strings.Join(names, ", ")
 }
 
-// Missing lists the functions of NCCL and RCCL that the library lacks.
+// Missing lists the functions that the backend can use and the library lacks.
 func (l *Library) Missing() []string {
 	var names []string
 	for f := range native.Funcs {

@@ -54,17 +54,18 @@ func TestConfig(t *testing.T) {
 
 func TestSearchOrder(t *testing.T) {
 	dir := t.TempDir()
-	for _, variable := range []string{"NCCL_LIBRARY", "ROCM_PATH", "HIP_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"} {
+	t.Setenv("NCCL_LIBRARY", "")
+	for _, variable := range []string{"ROCM_PATH", "HIP_PATH", "CONDA_PREFIX", "VIRTUAL_ENV"} {
 		t.Setenv(variable, filepath.Join(dir, variable))
 	}
 	wheel := filepath.Join(dir, "VIRTUAL_ENV/lib/python3.13/site-packages/_rocm_sdk_libraries_gfx94X/lib")
 	require.NoError(t, os.MkdirAll(wheel, 0o777))
 	var sources []string
-	for _, place := range places("named.so") {
+	for _, place := range places("") {
 		sources = append(sources, place.Source)
 	}
 	assert.Equal(t, []string{
-		"Options.Library", "NCCL_LIBRARY", "the process's own symbols", "the loader's path", "ROCM_PATH", "HIP_PATH",
+		"the process's own symbols", "the loader's path", "ROCM_PATH", "HIP_PATH",
 		"ROCm's default place", "CONDA_PREFIX", "a pip wheel", "Nix's driver path",
 	}, slices.Compact(sources))
 	assert.Contains(t, places(""), Attempt{Source: "a pip wheel", Name: filepath.Join(wheel, "librccl.so.1")})
@@ -79,6 +80,7 @@ func TestWheelOfThePythonOnPath(t *testing.T) {
 	require.NoError(t, os.MkdirAll(wheel, 0o777))
 	require.NoError(t, os.Mkdir(filepath.Join(prefix, "bin"), 0o777))
 	require.NoError(t, os.WriteFile(filepath.Join(prefix, "bin/python3"), nil, 0o777))
+	t.Setenv("NCCL_LIBRARY", "")
 	t.Setenv("PATH", filepath.Join(prefix, "bin"))
 	assert.Contains(t, places(""), Attempt{Source: "a pip wheel", Name: filepath.Join(wheel, "libnccl.so.2")})
 }

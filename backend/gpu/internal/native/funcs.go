@@ -41,9 +41,7 @@ const (
 	AllGather
 	AllReduce
 	AllReduceWithBias
-	AllToAllv
 	AlltoAll
-	Bcast
 	Broadcast
 	CommAbort
 	CommCount
@@ -54,8 +52,6 @@ const (
 	CommGetAsyncError
 	CommGetUniqueID
 	CommGrow
-	CommInitAll
-	CommInitRank
 	CommInitRankConfig
 	CommInitRankScalable
 	CommMemStats
@@ -79,8 +75,6 @@ const (
 	MemAlloc
 	MemFree
 	ParamBind
-	ParamDumpAll
-	ParamGet
 	ParamGetAllParameterKeys
 	ParamGetI16
 	ParamGetI32
@@ -145,9 +139,7 @@ var collectiveNames = [funcCount]string{
 	AllGather:                "ncclAllGather",
 	AllReduce:                "ncclAllReduce",
 	AllReduceWithBias:        "ncclAllReduceWithBias",
-	AllToAllv:                "ncclAlltoAllv ncclAllToAllv",
 	AlltoAll:                 "ncclAlltoAll ncclAllToAll",
-	Bcast:                    "ncclBcast",
 	Broadcast:                "ncclBroadcast",
 	CommAbort:                "ncclCommAbort",
 	CommCount:                "ncclCommCount",
@@ -158,8 +150,6 @@ var collectiveNames = [funcCount]string{
 	CommGetAsyncError:        "ncclCommGetAsyncError",
 	CommGetUniqueID:          "ncclCommGetUniqueId",
 	CommGrow:                 "ncclCommGrow",
-	CommInitAll:              "ncclCommInitAll",
-	CommInitRank:             "ncclCommInitRank",
 	CommInitRankConfig:       "ncclCommInitRankConfig",
 	CommInitRankScalable:     "ncclCommInitRankScalable",
 	CommMemStats:             "ncclCommMemStats",
@@ -183,8 +173,6 @@ var collectiveNames = [funcCount]string{
 	MemAlloc:                 "ncclMemAlloc",
 	MemFree:                  "ncclMemFree",
 	ParamBind:                "ncclParamBind",
-	ParamDumpAll:             "ncclParamDumpAll",
-	ParamGet:                 "ncclParamGet",
 	ParamGetAllParameterKeys: "ncclParamGetAllParameterKeys",
 	ParamGetI16:              "ncclParamGetI16",
 	ParamGetI32:              "ncclParamGetI32",

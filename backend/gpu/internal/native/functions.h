@@ -29,11 +29,8 @@ typedef void hip_uuid, hip_properties;
 #define COMM_STREAM nccl_comm, gpu_stream
 #define BUFFERS const void *, void *, size_t, nccl_type
 #define BUFFER_ARGS P(0), P(1), N(2), N(3)
-#define ALL_TO_ALL_V (const void *, const size_t *, const size_t *, void *, const size_t *, const size_t *, nccl_type, COMM_STREAM)
-#define ALL_TO_ALL_V_ARGS (P(0), COLUMN(0), COLUMN(1), P(1), COLUMN(2), COLUMN(3), N(3), COMM, P(6))
 
-// COLUMN(k) is one of four arrays of N(4) sizes that start at D(2). REDUCTION is N(4), or
-// if that is negative the operator that the run made last, in MADE_OP.
+// REDUCTION is N(4), or if that is negative the operator that the run made last, in MADE_OP.
 #define NCCL_FUNCTIONS(CODE, TEXT, VOID) \
   CODE(ncclGetVersion, (int *), (OUT)) \
   CODE(ncclGetUniqueId, (nccl_id *), (D(0))) \
@@ -42,8 +39,6 @@ typedef void hip_uuid, hip_properties;
   VOID(ncclResetDebugInit, (void), ()) \
   CODE(ncclMemAlloc, (void **, size_t), (OUT, N(0))) \
   CODE(ncclMemFree, (void *), (P(0))) \
-  CODE(ncclCommInitAll, (nccl_comm *, int, const int *), (P(0), N(1), P(2))) \
-  CODE(ncclCommInitRank, (nccl_comm *, int, nccl_id, int), (P(0), N(2), *(nccl_id *)D(4), N(3))) \
   CODE(ncclCommInitRankConfig, (nccl_comm *, int, nccl_id, int, nccl_config *), (P(0), N(2), *(nccl_id *)D(4), N(3), D(1))) \
   CODE(ncclCommInitRankScalable, (nccl_comm *, int, int, int, nccl_id *, nccl_config *), (P(0), N(2), N(3), N(5), D(4), D(1))) \
   CODE(ncclCommGrow, (nccl_comm, int, const nccl_id *, int, nccl_comm *, nccl_config *), (COMM, N(2), N(5) ? D(4) : NULL, N(3), P(0), D(1))) \
@@ -73,14 +68,11 @@ typedef void hip_uuid, hip_properties;
   CODE(ncclReduce, (BUFFERS, nccl_op, int, COMM_STREAM), (BUFFER_ARGS, REDUCTION, N(5), COMM, P(6))) \
   CODE(ncclReduceScatter, (BUFFERS, nccl_op, COMM_STREAM), (BUFFER_ARGS, REDUCTION, COMM, P(6))) \
   CODE(ncclBroadcast, (BUFFERS, int, COMM_STREAM), (BUFFER_ARGS, N(5), COMM, P(6))) \
-  CODE(ncclBcast, (void *, size_t, nccl_type, int, COMM_STREAM), (P(1), N(2), N(3), N(5), COMM, P(6))) \
   CODE(ncclAllGather, (BUFFERS, COMM_STREAM), (BUFFER_ARGS, COMM, P(6))) \
   CODE(ncclGather, (BUFFERS, int, COMM_STREAM), (BUFFER_ARGS, N(5), COMM, P(6))) \
   CODE(ncclScatter, (BUFFERS, int, COMM_STREAM), (BUFFER_ARGS, N(5), COMM, P(6))) \
   CODE(ncclAlltoAll, (BUFFERS, COMM_STREAM), (BUFFER_ARGS, COMM, P(6))) \
   CODE(ncclAllToAll, (BUFFERS, COMM_STREAM), (BUFFER_ARGS, COMM, P(6))) \
-  CODE(ncclAlltoAllv, ALL_TO_ALL_V, ALL_TO_ALL_V_ARGS) \
-  CODE(ncclAllToAllv, ALL_TO_ALL_V, ALL_TO_ALL_V_ARGS) \
   CODE(ncclSend, (const void *, size_t, nccl_type, int, COMM_STREAM), (P(0), N(2), N(3), N(5), COMM, P(6))) \
   CODE(ncclRecv, (void *, size_t, nccl_type, int, COMM_STREAM), (P(1), N(2), N(3), N(5), COMM, P(6))) \
   CODE(ncclPutSignal, (const void *, size_t, nccl_type, int, nccl_window, size_t, int, int, unsigned, COMM_STREAM), \
@@ -100,10 +92,8 @@ typedef void hip_uuid, hip_properties;
   CODE(ncclParamGetU32, (nccl_param, uint32_t *), (P(0), OUT)) \
   CODE(ncclParamGetU64, (nccl_param, uint64_t *), (P(0), OUT)) \
   CODE(ncclParamGetStr, (nccl_param, const char **), (P(0), OUT)) \
-  CODE(ncclParamGet, (nccl_param, void *, int, int *), (P(0), D(1), N(2), OUT)) \
   CODE(ncclParamGetParameter, (const char *, const char **, int *), (D(0), OUT, D(1))) \
-  CODE(ncclParamGetAllParameterKeys, (const char ***, int *), (OUT, D(0))) \
-  VOID(ncclParamDumpAll, (void), ())
+  CODE(ncclParamGetAllParameterKeys, (const char ***, int *), (OUT, D(0)))
 
 #define CUDA_FUNCTIONS(CODE) \
   CODE(cuCtxGetCurrent, (cu_context *), (OUT)) \

@@ -31,7 +31,6 @@ enum { unresolved = -1 };
 #define D(i) ((void *)(data + op->args[i]))
 #define OUT ((void *)&op->out)
 #define COMM ((void *)(uintptr_t)op->comm)
-#define COLUMN(k) ((const size_t *)D(2) + (k) * N(4))
 #define MADE_OP (*made_op)
 #define REDUCTION ((int64_t)N(4) < 0 ? MADE_OP : (nccl_op)N(4))
 

@@ -31,7 +31,7 @@ func firstIn(name string) (since backend.Version, later bool) {
 		"AlltoAll": 22803, "Gather": 22803, "Scatter": 22803, "CommRevoke": 22807,
 		"CommGetUniqueId": 22902, "CommGrow": 22902, "PutSignal": 22902, "Signal": 22902, "WaitSignal": 22902, "WinGetUserPtr": 22902,
 		"CommSuspend": 22907, "CommResume": 22907, "CommMemStats": 22907,
-		"AllReduceWithBias": 0, "AllToAll": 0, "AllToAllv": 0, "AlltoAllv": 0,
+		"AllReduceWithBias": 0, "AllToAll": 0,
 	}[strings.TrimPrefix(name, "nccl")]
 	return since, later
 }

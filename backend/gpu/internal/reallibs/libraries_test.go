@@ -49,7 +49,7 @@ func TestSymbolsAndFeatures(t *testing.T) {
 				assert.Equal(t, ncclHas(v, lib.NameOf(f)), lib.Has(f), lib.NameOf(f))
 			}
 		}
-		assert.Equal(t, 66, count)
+		assert.Equal(t, 60, count, "all but the six that docs/gpu.md names")
 		want := backend.FeatureGoKernels | backend.FeatureGPUKernels | backend.FeatureEstimate
 		if v >= 22703 {
 			want |= backend.FeatureScalableInit | backend.FeatureShrink | backend.FeatureWindows
@@ -125,9 +125,6 @@ func TestInitWithoutADriver(t *testing.T) {
 		init := native.Args{slot, native.Append(&data, config), 1, 0, native.Append(&data, backend.ID{})}
 
 		assert.Equal(t, 1, result(lib, native.MemAlloc, nil, 4096))
-		assert.Equal(t, 1, result(lib, native.CommInitAll, nil, slot, 1))
-		assert.Equal(t, map[bool]int{true: 4, false: 1}[v == 22203], result(lib, native.CommInitAll, nil, slot, ^uint64(0)))
-		assert.Equal(t, 1, result(lib, native.CommInitRank, data, init[:]...))
 		_, err := lib.Call(native.Op{Func: native.CommInitRankConfig, Args: init}, data)
 		require.NotNil(t, err)
 		assert.Equal(t, backend.UnhandledDeviceError, err.Code())
@@ -231,7 +228,7 @@ func TestSearch(t *testing.T) {
 	newer := "CONDA_PREFIX=" + filepath.Dir(filepath.Dir(ncclPath(t, 22703))) // which each of these comes before
 	alone(t, "variable", []string{"NCCL_LIBRARY=" + path, newer}, finds("NCCL_LIBRARY"))
 	alone(t, "preloaded", []string{"LD_PRELOAD=" + path, newer}, finds("the process's own symbols"))
-	alone(t, "loader", []string{"LD_LIBRARY_PATH=" + filepath.Dir(path), "NCCL_LIBRARY=" + cudaPath(t), newer}, finds("the loader's path"))
+	alone(t, "loader", []string{"LD_LIBRARY_PATH=" + filepath.Dir(path), newer}, finds("the loader's path"))
 	alone(t, "conda", []string{"CONDA_PREFIX=" + filepath.Dir(filepath.Dir(path))}, finds("CONDA_PREFIX"))
 	alone(t, "wheel", nil, func(t *testing.T) {
 		env := filepath.Join(t.TempDir(), "env [1]")

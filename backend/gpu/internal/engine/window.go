@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/gpu/internal/native"
+	"github.com/goccl/goccl/coll/dtype"
+)
+
+// RegisterWindow implements [backend.WindowMaker].
+func (c *conn) RegisterWindow(ctx context.Context, req backend.WindowRequest) (backend.Window, error) {
+	const call = "RegisterWindow"
+	lib := c.gpu.engine.lib
+	refusal := lib.Require(native.CommWindowRegister)
+	if refusal == nil && req.Flags&backend.WindowStrictOrdering != 0 && lib.Version < 22907 {
+		refusal = lib.Lacks("WindowStrictOrdering, which came in 2.29.7")
+	}
+	var w *registration
+	if refusal == nil {
+		w, refusal = c.enrol(&req.Buffer, native.CommWindowDeregister)
+	}
+	if refusal != nil {
+		return nil, at(refusal, call, c.rank, req.Site)
+	}
+	var err error
+	if lib.Has(native.PutSignal) {
+		w.sizes, err = c.gatherSizes(ctx, &req)
+	}
+	if failure, ok := errors.AsType[*backend.Error](err); ok {
+		err = at(failure, call, c.rank, req.Site)
+	} else {
+		err = w.register(ctx, &req)
+	}
+	if err != nil {
+		c.update(func() {
+			if c.err == nil { // else the library may be using the memory until Close
+				w.end()
+			}
+		})
+		return nil, err
+	}
+	return w, nil
+}
+
+func (r *registration) register(ctx context.Context, req *backend.WindowRequest) error {
+	c, lib, address := r.conn, r.conn.gpu.engine.lib, spanOf(&req.Buffer).address
+	var slot uint64
+	s := &session{name: "RegisterWindow", site: req.Site, settle: func() { native.Free(slot) }}
+	return c.meet(ctx, s, func(s *session) *backend.Error {
+		slot = native.Calloc(slotSize)
+		if err := s.await(c.op(native.CommWindowRegister, slot, address, uint64(req.Buffer.Size), uint64(req.Flags)), nil); err != nil {
+			return err
+		}
+		handle := native.Load(slot)
+		c.update(func() { r.handle = handle })
+		if handle == 0 || !lib.Has(native.WinGetUserPtr) {
+			return nil
+		}
+		// PutSignal's offsets count from there.
+		start, err := lib.Call(c.op(native.WinGetUserPtr, handle), nil)
+		if err == nil && start != address {
+			err = problem(nil, "the window starts at %#x, and its buffer at %#x", start, address)
+		}
+		if err != nil {
+			return s.fail(err)
+		}
+		return nil
+	})
+}
+
+// gatherSizes returns each rank's size of a window, since NCCL lets a put run past its end.
+func (c *conn) gatherSizes(ctx context.Context, req *backend.WindowRequest) ([]int, error) {
+	s, err := c.device.NewStream(backend.StreamRequest{Site: req.Site})
+	if err != nil {
+		return nil, err
+	}
+	defer s.Close() //nolint:errcheck // it cannot fail
+	mine, all := binary.LittleEndian.AppendUint64(nil, uint64(req.Buffer.Size)), make([]byte, 8*c.size)
+	err = c.gpu.engine.Launch(ctx, &backend.Launch{Wait: true, Site: req.Site, Calls: []backend.Call{{
+		Kind: backend.AllGather, Type: dtype.Uint64, Count: 1, Conn: c, Stream: s,
+		Send: backend.Buffer{Host: mine, Size: len(mine)}, Recv: backend.Buffer{Host: all, Size: len(all)},
+	}}})
+	sizes := make([]int, c.size)
+	for rank := range sizes {
+		sizes[rank] = int(binary.LittleEndian.Uint64(all[8*rank:]))
+	}
+	return sizes, err
+}
+
+// target returns the window of a PutSignal, if the put fits in the peer's memory of it.
+func (c *conn) target(call *backend.Call) (*registration, *backend.Error) {
+	w, ok := call.Window.(*registration)
+	switch lib := c.gpu.engine.lib; {
+	case !ok || w.conn != c:
+		return nil, errForeign
+	case w.sizes == nil:
+		return nil, lib.Require(native.PutSignal)
+	case call.Send.Size > w.sizes[call.Peer]-call.WindowOffset:
+		return nil, c.named(problem(backend.ErrInvalidArgument, "%d bytes at offset %d run past rank %d's window of %d bytes",
+			call.Send.Size, call.WindowOffset, call.Peer, w.sizes[call.Peer]))
+	case w.handle == 0:
+		return nil, c.named(lib.Lacks("symmetric memory on these devices: ncclCommWindowRegister gave no window"))
+	}
+	return w, nil
+}
