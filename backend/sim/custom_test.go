@@ -215,3 +215,28 @@ func TestUnusableSchedulesAreRefused(t *testing.T) {
 		assert.ErrorContains(t, err, tt.want)
 	}
 }
+
+func TestScratchBeyondMemoryIsRefused(t *testing.T) {
+	s, err := algo.Compile(algo.Spec{Name: "greedy", Collective: algo.Broadcast, Ranks: 2, Chunks: 1, Scratch: 1 << 22}, func(p *algo.Program) {
+		p.Copy(algo.In(0).On(0), algo.Out(0).On(0))
+		p.Copy(algo.In(0).On(0), algo.Out(0).On(1))
+	})
+	require.NoError(t, err)
+	err = coll.Run(t.Context(), sim.New(&sim.Options{Schedules: []*algo.Schedule{s}, Stepped: true}), 2, nil, func(ctx context.Context, c *coll.Comm) error {
+		x := coll.Host(make([]byte, 4<<20))
+		return c.Do(ctx, coll.Broadcast(x, x, 0))
+	})
+	assert.ErrorContains(t, err, "the schedule has 4194304 chunks of scratch on each rank")
+}
+
+func TestAReductionThatNoOutputHoldsMayMixChunks(t *testing.T) {
+	s, err := algo.Build(algo.Spec{Name: "untidy", Collective: algo.AllReduce, Ranks: 2, Chunks: 2, Scratch: 1}, func(p *algo.Rank) {
+		l := p.Lane(p.ID+1, p.ID+1)
+		l.Send(algo.In(0).Span(2, 1))
+		l.RecvReduceCopy(algo.In(0).Span(2, 1), algo.Out(0).Span(2, 1))
+		l.Copy(algo.Out(0), algo.Scratch(0))
+		l.Reduce(algo.Out(1), algo.Scratch(0))
+	})
+	require.NoError(t, err)
+	requireScheduleRuns(t, s)
+}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/goccl/goccl/backend"
@@ -136,6 +137,10 @@ func (e *Engine) finish(j *job) {
 		}
 	}
 	if e.failBroken(j) || j.links != nil && e.failShare(j) || j.faulty && j.stoppedBy == nil && e.strike(j) {
+		return
+	}
+	if j.err != nil && j.stoppedBy == nil && !errors.Is(j.err, context.Canceled) { // the executor gave up
+		e.failInternally(j, j.err)
 		return
 	}
 	complete := j.err == nil && (j.whole != nil || int(j.claimed.Load()) >= j.fused.Units)

@@ -67,8 +67,8 @@ func (p *Program) Column(column int) (results []Result, rotation int) {
 	return p.columns[column], 0
 }
 
-// Derive runs s on symbols. It reports a schedule that stalls, loses a message, mixes
-// columns, or leaves an output unwritten or with too many or too few inputs. But it is
+// Derive runs s on symbols. It reports a schedule that stalls, loses a message, or leaves
+// an output unwritten, with another column, or with too many or too few inputs. But it is
 // no verifier: it takes one interleaving, on unbounded links, and only counts inputs.
 //
 // With scaleFirst, which a schedule in place needs, the program is right only for a

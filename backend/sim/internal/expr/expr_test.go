@@ -82,7 +82,7 @@ func TestDeriveRefusesBrokenSchedules(t *testing.T) {
 		{"a message is left over", func(_ *algo.Rank, l *algo.Lane) { exchange(l); l.Send(in(0)) }, "rank 1 never receives a message from rank 0 on channel 0"},
 		{"unwritten source", func(_ *algo.Rank, l *algo.Lane) { l.Send(algo.Scratch(0)) }, "step 0: it reads a chunk that nothing wrote"},
 		{"unwritten accumulator", func(p *algo.Rank, l *algo.Lane) { l.Reduce(in(p.ID), out(p.ID)) }, "rank 0, step 0: it reads a chunk that nothing wrote"},
-		{"mixed columns", func(p *algo.Rank, l *algo.Lane) { l.Send(in(p.ID)); l.RecvReduceCopy(in(p.ID), out(p.ID)) }, "it reduces chunk 0 with chunk 1"},
+		{"mixed columns", func(p *algo.Rank, l *algo.Lane) { l.Send(in(p.ID)); l.RecvReduceCopy(in(p.ID), out(p.ID)) }, "holds another chunk's data"},
 		{"no output", func(*algo.Rank, *algo.Lane) {}, "out[0] of rank 0 is unwritten"},
 		{"misplaced output", func(_ *algo.Rank, l *algo.Lane) { exchange(l); l.Copy(out(0), out(1)) }, "out[1] of rank 0 is unwritten, or holds another chunk's data"},
 		{"an input is missing", func(_ *algo.Rank, l *algo.Lane) { l.Times(2).Copy(in(0).Step(1), out(0).Step(1)) }, "out[0] of rank 0 holds 1 of the 2 inputs"},

@@ -25,6 +25,9 @@ type value struct {
 	column   int
 }
 
+// mixed is the column of a reduction of two columns, which is harmless unless an output holds it.
+const mixed = -1
+
 // machine runs a schedule on symbols. Of a symmetric one it runs rank 0 alone: what
 // that receives is what it sent, rotated. A ring then takes 2n steps rather than 2n².
 type machine struct {
@@ -240,7 +243,7 @@ func (m *machine) read(r *rankState, area schedule.Area, chunk int, partial valu
 	case partial.node == nil:
 		return src, nil
 	case partial.column != src.column:
-		return value{}, fmt.Errorf("it reduces chunk %d with chunk %d", src.column, partial.column)
+		return value{node: src.node, column: mixed}, nil
 	case area == schedule.In && !m.scaleFirst:
 		return value{node: m.fold(src, partial), column: src.column}, nil
 	}
@@ -288,7 +291,7 @@ func (m *machine) link(from, to, channel int) *link {
 
 // seenFrom returns what a rank has where the simulated rank has v.
 func (m *machine) seenFrom(rank int, v value) value {
-	if m.symmetric {
+	if m.symmetric && v.column != mixed {
 		v.rotation = (v.rotation + rank) % m.shape.Ranks
 		v.column = (v.column + rank*(m.shape.Chunks/m.shape.Ranks)) % m.shape.Chunks
 	}

@@ -32,8 +32,8 @@ func Allocate(size int) ([]byte, error) {
 	defer machine.Unlock()
 	if size < checkEvery-machine.unchecked {
 		machine.unchecked += size
-	} else if free := freeMemory(size); size > free {
-		return nil, fmt.Errorf("%d bytes are more than the %d that this machine has free", size, free)
+	} else if err := checkFree(size); err != nil {
+		return nil, err
 	} else {
 		machine.unchecked = 0
 	}
@@ -42,6 +42,21 @@ func Allocate(size int) ([]byte, error) {
 	buf = buf[skip : skip+size : skip+size]
 	FillWithGarbage(buf)
 	return buf, nil
+}
+
+// CheckRoom refuses a size that the machine cannot hold now. It reserves nothing.
+func CheckRoom(size int) error {
+	if size < checkEvery {
+		return nil
+	}
+	return checkFree(size)
+}
+
+func checkFree(size int) error {
+	if free := freeMemory(size); size > free {
+		return fmt.Errorf("%d bytes are more than the %d that this machine has free", size, free)
+	}
+	return nil
 }
 
 func freeMemory(wanted int) int {

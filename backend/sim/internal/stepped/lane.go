@@ -36,8 +36,7 @@ func (r *run) startSchedules(rank int) {
 		shape := channel.Shape()
 		w := &worker{run: r, channel: channel, channelNumber: i, rank: rank}
 		w.position = (channel.Position(rank) - channel.Position(channel.Rank(0)) + shape.Ranks) % shape.Ranks
-		last := schedule.LoopAt(channel.To-channel.From-1, channel.To-channel.From, shape.BlockChunks())
-		w.scratchStride = last.From/shape.BlockChunks() + last.ChunkBytes
+		w.scratchStride = scratchStride(channel)
 		w.areas = [3][]byte{input, own.Recv, make([]byte, shape.Scratch*w.scratchStride)}
 		w.done = make([]int, len(channel.Lanes(w.position)))
 		if shape.Placement == schedule.InPlace {

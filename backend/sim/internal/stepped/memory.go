@@ -1,11 +1,15 @@
 package stepped
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"unsafe"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/goccl/goccl/backend/sim/internal/memory"
+	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/internal/kernel"
 	"github.com/goccl/goccl/internal/schedule"
 )
@@ -19,6 +23,30 @@ type place struct {
 // spillKey names a slice of an output chunk that the end of the share cuts short.
 // It may hold a longer chunk's partial result, which is then kept aside.
 type spillKey struct{ chunk, offset int }
+
+// scratchStride returns the bytes of one scratch chunk, over all loops.
+func scratchStride(c *plan.Channel) int {
+	chunks := c.Shape().BlockChunks()
+	last := schedule.LoopAt(c.To-c.From-1, c.To-c.From, chunks)
+	return last.From/chunks + last.ChunkBytes
+}
+
+// checkScratch refuses a call whose scratch the machine cannot hold, since Go would end the process.
+func (r *run) checkScratch() error {
+	for i := range r.call.Channels {
+		c, bytes := &r.call.Channels[i], 0.0
+		chunks := c.Shape().Scratch
+		for rank := 0; chunks > 0 && rank < len(r.call.Ranks); rank++ {
+			if r.isLocal(rank) {
+				bytes += float64(chunks) * float64(scratchStride(c))
+			}
+		}
+		if err := memory.CheckRoom(int(min(bytes, math.MaxInt/2))); err != nil {
+			return fmt.Errorf("the schedule has %d chunks of scratch on each rank: %w", chunks, err)
+		}
+	}
+	return nil
+}
 
 func overlap(a, b []byte) bool {
 	x, y := uintptr(unsafe.Pointer(unsafe.SliceData(a))), uintptr(unsafe.Pointer(unsafe.SliceData(b)))

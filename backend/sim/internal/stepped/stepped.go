@@ -53,9 +53,12 @@ func Run(ctx context.Context, c *plan.Call, opts Options) error {
 	if r.SliceBytes == 0 {
 		r.SliceBytes = sliceBytes
 	}
+	if err := r.checkScratch(); err != nil {
+		return err
+	}
 	r.lanes, r.ctx = errgroup.WithContext(ctx)
 	for rank := range c.Ranks {
-		if r.Elsewhere != nil && r.Elsewhere(rank) {
+		if !r.isLocal(rank) {
 			continue
 		}
 		if len(c.Channels) == 0 {
@@ -77,6 +80,8 @@ func Run(ctx context.Context, c *plan.Call, opts Options) error {
 	}
 	return nil
 }
+
+func (r *run) isLocal(rank int) bool { return r.Elsewhere == nil || !r.Elsewhere(rank) }
 
 func (r *run) link(route Route) transport.Link {
 	r.mu.Lock()
