@@ -4,7 +4,6 @@
 package cost
 
 import (
-	"errors"
 	"fmt"
 	"time"
 
@@ -28,23 +27,26 @@ type Options struct {
 	_ struct{} // callers must name their fields
 }
 
-// Report is the cost of a call.
+// Report is the cost of a call. It marshals as JSON.
 type Report struct {
 	// Algorithm is the schedule's name. Protocol and Slices are as in [Options].
-	Algorithm, Protocol string
-	Slices              int
+	Algorithm string `json:"algorithm"`
+	Protocol  string `json:"protocol"`
+	Slices    int    `json:"slices"`
 	// Time runs from the launch to the end of the last rank's last step.
-	Time time.Duration
+	Time time.Duration `json:"time_ns"`
 	// LowerBound is a time that no right schedule beats on the system.
-	LowerBound time.Duration
+	LowerBound time.Duration `json:"lower_bound_ns"`
 	// Bottleneck names the busiest link, such as "node 0 nics out", or is empty if nothing
 	// is sent. That link carries BottleneckBytes, and is busy for BottleneckTime.
-	Bottleneck      string
-	BottleneckBytes int64
-	BottleneckTime  time.Duration
+	Bottleneck      string        `json:"bottleneck"`
+	BottleneckBytes int64         `json:"bottleneck_bytes"`
+	BottleneckTime  time.Duration `json:"bottleneck_time_ns"`
 	// Extrapolated says that a large schedule without symmetry was timed from a part of
 	// the repeats of its long runs.
-	Extrapolated bool
+	Extrapolated bool `json:"extrapolated"`
+
+	_ struct{}
 }
 
 // Ratio returns Time over LowerBound, or 1 where that bound is 0.
@@ -73,11 +75,8 @@ func Estimate(s *algo.Schedule, system *System, bytes int64, opts *Options) (*Re
 	if err := system.check(); err != nil {
 		return nil, err
 	}
-	if s == nil {
-		return nil, errors.New("cost: the schedule is nil")
-	}
-	if s.Spec().Ranks == 0 {
-		return nil, errors.New("cost: the schedule is empty")
+	if err := (*schedule.Schedule)(s).CheckBuilt(); err != nil {
+		return nil, fmt.Errorf("cost: %w", err)
 	}
 	p, err := timing.Compile((*schedule.Schedule)(s), system.machine(), opts.internal())
 	if err != nil {

@@ -125,7 +125,7 @@ func TestBadInput(t *testing.T) {
 		"a bandwidth of 0 GB/s":                     second(cost.Torus([]int{4}, 0, 0)),
 		"the reader is nil":                         second(cost.ReadSystem(nil)),
 		"the schedule is nil":                       second(cost.Estimate(nil, system, 1, nil)),
-		"the schedule is empty":                     second(cost.Estimate(new(algo.Schedule), system, 1, nil)),
+		"or was never built":                        second(cost.Estimate(new(algo.Schedule), system, 1, nil)),
 		"cost: the system is not from":              second(cost.Estimate(ring, nil, 1, nil)),
 		"the system is not from":                    second(cost.Choose(algo.AllReduce, new(cost.System), 1, nil)),
 		"is for 4 ranks, but system h100 has 8":     second(cost.Estimate(sends(t, 4, nil), system, 1, nil)),

@@ -93,12 +93,12 @@ func comment(text *bytes.Buffer, rows [][]string) {
 	}
 }
 
-// oneLine keeps a name from a file from starting a row of its own, or steering a terminal.
+// oneLine keeps a name from a file from starting a row of its own, steering a terminal, or swelling every row.
 func oneLine(name string) string {
 	return strings.Map(func(r rune) rune {
 		if strconv.IsGraphic(r) {
 			return r
 		}
 		return ' '
-	}, name)
+	}, fmt.Sprintf("%.255s", name))
 }
