@@ -125,6 +125,9 @@ func (c *comm) checkAnnounce(a *wire.Announce) error {
 		_, err := c.localMember(a.Header.Peer)
 		return err
 	}
+	if a.Header.Peer != 0 && !kind.Rooted() {
+		return fmt.Errorf("an announcement of %v with a root", kind)
+	}
 	return nil
 }
 

@@ -24,15 +24,16 @@ const (
 )
 
 func (m *Member) tellLeave() {
+	if m.device.links == m.comm.span.links { // or its waits would drain to a peer that may be frozen
+		m.device.links = nil
+	}
 	m.engine.tell(&wire.Leave{About: m.about(), Absence: *m.absence, Decided: m.comm.table.Decided()}, m.comm.span.peers...)
 }
 
 func (m *Member) tellGone() {
 	n := m.comm.span.network
 	m.engine.tell(&wire.Gone{About: m.about(), Absence: *m.gone}, m.comm.span.peers...)
-	if m.comm.span.memberGone(); m.device.links == m.comm.span.links {
-		m.device.links = nil
-	}
+	m.comm.span.memberGone()
 	if n.open--; n.open == 0 {
 		m.engine.deserted = append(m.engine.deserted, n)
 	}
