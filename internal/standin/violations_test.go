@@ -120,3 +120,12 @@ func TestViolations(t *testing.T) {
 		})
 	}
 }
+
+func TestRevokeBeforeThePoll(t *testing.T) {
+	build(t, standin.NewNCCL, nil).run("is a violation", func(h host) {
+		r := h.ranks(2)[0]
+		assert.Equal(h, inProgress, h.allReduce(r))
+		h.call("ncclCommRevoke", r.comm, 0)
+		assert.Contains(h, strings.Join(h.machine.Violations(), "\n"), "would be freed twice")
+	})
+}
