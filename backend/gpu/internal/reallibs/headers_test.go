@@ -236,7 +236,7 @@ func TestConfigGates(t *testing.T) {
 		unset, refusal := lib.Config(&backend.Config{}, false, keep)
 		require.Nil(t, refusal)
 		for field := range reflect.TypeFor[backend.Config]().Fields() {
-			if field.Name == "Blocking" { // it is only recorded
+			if !field.IsExported() || field.Name == "Blocking" { // that is only recorded
 				continue
 			}
 			var cfg backend.Config
