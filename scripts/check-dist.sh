@@ -22,7 +22,7 @@ tar -xzf "$archive" -C unpacked --strip-components=1
 
 export GOENV=off GOWORK=off GOTOOLCHAIN=local GOPROXY="$proxy" GONOPROXY="$module" GOSUMDB=off
 export GOMODCACHE="$work/modules" GOBIN="$work/bin"
-export GOFLAGS="-modcacherw -ldflags=-w -gcflags=$module/...=-dwarf=false" # no debugging data, to save time
+export GOFLAGS="-modcacherw -ldflags=-w '-gcflags=$module/...=-N -l -dwarf=false'" # quick builds, since there are four
 export GIT_ALLOW_PROTOCOL=file GIT_CONFIG_COUNT=1
 export GIT_CONFIG_KEY_0="url.file://$work/goccl.git.insteadOf" GIT_CONFIG_VALUE_0="https://$module"
 

@@ -58,7 +58,7 @@ func (l *lab) setupOf(peer entrant, ranks, cpus int) setup {
 		s.tunings = append(s.tunings, pointToPoint, tuned("MPIR_CVAR_CH4_CMA_ENABLE=0"))
 		if crowded {
 			s.env = []string{"MPIR_CVAR_ENABLE_HEAVY_YIELD=1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE=1", "MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=16"}
-			s.tunings = []tuning{pointToPoint, {maxBytes: 64 * kib}} // above that, its own collectives are far behind
+			s.tunings = []tuning{pointToPoint, {maxBytes: 64 * kib}}
 		}
 	case gloo:
 		s.command = []string{bin + "/python", "-I", "-B", filepath.Join(l.scratch, "programs", "gloo.py"), n}

@@ -22,6 +22,13 @@ import (
 // runSlow is set by the build tag slow.
 var runSlow bool
 
+func commandTimeout() time.Duration {
+	if runSlow {
+		return time.Hour
+	}
+	return 2 * time.Minute
+}
+
 func TestManual(t *testing.T) {
 	t.Parallel()
 	require.Contains(t, tree(), "README.md")
@@ -124,13 +131,14 @@ func (r *reader) run(command string, status int) error {
 		r.t.Skip("the manual's commands are for a Unix shell")
 	}
 	require.NoError(r.t, buildGoccl())
-	ctx, cancel := context.WithTimeout(r.t.Context(), 5*time.Minute)
+	ctx, cancel := context.WithTimeout(r.t.Context(), commandTimeout())
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "sh", "-c", command)
 	if cmd.Dir, cmd.WaitDelay = r.dir, time.Second; strings.Contains(command, "go run ./") {
 		cmd.Dir = root
 	}
 	cmd.Env = append(cmd.Environ(), "PATH="+programDir+":"+os.Getenv("PATH"))
+	endTogether(cmd)
 	output, err := cmd.CombinedOutput()
 	if r.printed += string(output); cmd.ProcessState.ExitCode() != status {
 		return errors.Join(fmt.Errorf("%s: want exit status %d\n%s", command, status, output), err)

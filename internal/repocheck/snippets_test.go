@@ -42,6 +42,20 @@ func TestFaults(t *testing.T) {
 	assert.ErrorContains(t, err, "rank 1 was killed by an injected fault during its launch 3")
 }
 
+//nolint:ineffassign,staticcheck // the manual leaves out the checks
+func TestIDAsText(t *testing.T) {
+	ctx, b, rank, size := t.Context(), sim.New(nil), 0, 1
+	id, err := coll.NewID(b)
+	text, err := id.MarshalText()
+
+	err = id.UnmarshalText(text)
+	d, err := coll.OpenDevice(b, 0)
+	c, err := coll.Init(ctx, d, id, rank, size, nil)
+	defer d.Close() //nolint:errcheck // as the manual has it
+	require.NoError(t, err)
+	assert.NoError(t, c.Barrier(ctx))
+}
+
 func TestLaunch(t *testing.T) {
 	ctx := t.Context()
 	assert.NoError(t, func() error {

@@ -1,0 +1,7 @@
+//go:build !unix
+
+package repocheck
+
+import "os/exec"
+
+func endTogether(*exec.Cmd) {}
