@@ -229,14 +229,26 @@ func TestScratchBeyondMemoryIsRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "the schedule has 4194304 chunks of scratch on each rank")
 }
 
-func TestAReductionThatNoOutputHoldsMayMixChunks(t *testing.T) {
+// The verifier passes steps that do no harm, so the executors must take them.
+func TestHarmlessStepsRun(t *testing.T) {
 	s, err := algo.Build(algo.Spec{Name: "untidy", Collective: algo.AllReduce, Ranks: 2, Chunks: 2, Scratch: 1}, func(p *algo.Rank) {
 		l := p.Lane(p.ID+1, p.ID+1)
+		l.Copy(algo.In(0), algo.In(0))
 		l.Send(algo.In(0).Span(2, 1))
 		l.RecvReduceCopy(algo.In(0).Span(2, 1), algo.Out(0).Span(2, 1))
 		l.Copy(algo.Out(0), algo.Scratch(0))
-		l.Reduce(algo.Out(1), algo.Scratch(0))
+		l.Reduce(algo.Out(1), algo.Scratch(0)) // two different chunks, which no output holds
 	})
 	require.NoError(t, err)
-	requireScheduleRuns(t, s)
+	for _, stepped := range []bool{false, true} {
+		b := sim.New(&sim.Options{Schedules: []*algo.Schedule{s}, Stepped: stepped})
+		require.NoError(t, coll.Run(t.Context(), b, 2, nil, func(ctx context.Context, c *coll.Comm) error {
+			own := float32(2 + 4*c.Rank())
+			send, recv := slices.Repeat([]float32{own}, 7), make([]float32, 7)
+			err := c.Do(ctx, coll.AllReduce(coll.Host(send), coll.Host(recv), coll.Avg))
+			assert.Equal(t, slices.Repeat([]float32{own}, 7), send)
+			assert.Equal(t, slices.Repeat([]float32{4}, 7), recv)
+			return err
+		}))
+	}
 }

@@ -31,8 +31,10 @@ func (o *operands) requireInterpretedBits(t require.TestingT, built *algo.Schedu
 			b.Send, b.Recv = o.buffers(rank)
 			c.Ranks = append(c.Ranks, b)
 		}
-		c.Channels = []plan.Channel{plan.NewChannel(&plan.Algorithm{Schedule: s, Program: program}, c.BlockBytes)}
-		c.BindArithmetic(fuse)
+		c.Root = 0 // the ring is not to turn, since s has the root in it
+		planner := plan.Planner{Channels: 1, Fused: fuse}
+		require.NoError(t, planner.Layout(o.ranks, 1, 1).Bind(c))
+		c.Root, c.Channels[0].Algorithm = o.root, &plan.Algorithm{Schedule: s, Program: program}
 		if executor == "stepped" {
 			require.NoError(t, stepped.Run(context.Background(), c, stepped.Options{SliceBytes: sliceBytes}))
 		} else {

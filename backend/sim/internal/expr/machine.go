@@ -210,23 +210,21 @@ var errUnwritten = errors.New("it reads a chunk that nothing wrote")
 
 // takeChunk does a step's local work on one of its chunks, of which v has been received.
 func (m *machine) takeChunk(r *rankState, step schedule.Step, i int, v value) (_ value, err error) {
-	var dst *value
-	if step.Action.Has(schedule.Write) {
-		if r.areas[step.DstArea] == nil {
-			return v, errors.New("it changes the input")
-		}
-		dst = &r.areas[step.DstArea][step.Dst.At(step.Repeat, i)]
-	}
+	area, chunk := r.areas[step.DstArea], step.Dst.At(step.Repeat, i)
 	if step.Action.Has(schedule.Accumulate) {
-		if v = *dst; v.node == nil {
-			return v, errUnwritten
+		if v, err = m.read(r, step.DstArea, chunk, value{}); err != nil {
+			return v, err
 		}
 	}
 	if step.Action.Has(schedule.Read) {
 		v, err = m.read(r, step.SrcArea, step.Src.At(step.Repeat, i), v)
 	}
-	if dst != nil {
-		*dst = v
+	switch {
+	case err != nil, !step.Action.Has(schedule.Write):
+	case area != nil:
+		area[chunk] = v
+	case v != m.input(r, chunk):
+		err = errors.New("it changes the input")
 	}
 	return v, err
 }

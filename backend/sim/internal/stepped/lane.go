@@ -128,7 +128,8 @@ func (w *worker) takeChunk(step schedule.Step, i int, s slice, buffer []byte) []
 		src := w.place(step.SrcArea, step.Src.At(step.Repeat, i))
 		value = w.read(buffer, src, s, value, step.Action.Has(schedule.Receive|schedule.Accumulate))
 	}
-	if step.Action.Has(schedule.Write) {
+	// A verified step writes to a separate input only what it holds, which here would be scaled.
+	if step.Action.Has(schedule.Write) && dst.area != schedule.In {
 		w.store(dst, s, value)
 	}
 	return value
