@@ -7,7 +7,8 @@
 // valid. All methods are safe for concurrent use. Errors should be of type [*Error].
 //
 // The interfaces never gain a method. They grow by struct fields, enum values
-// and optional interfaces.
+// and optional interfaces. A wrapper that embeds a Backend or a [Conn] hides the
+// optional ones, so it must pass them on, or drop their [Feature] from its [Info].
 package backend
 
 import (
@@ -44,6 +45,8 @@ type DeviceRequest struct {
 	// Private asks for a device that no other handle shares, where the backend
 	// can make one. Real hardware ignores it.
 	Private bool
+
+	_ struct{}
 }
 
 // A Device is a handle on one device, and owns what was made through it.
@@ -78,6 +81,8 @@ type AllocRequest struct {
 	Kind MemoryKind
 	Size int // in bytes; may be 0
 	Site Site
+
+	_ struct{}
 }
 
 // MemoryKind is a sort of allocation.
@@ -95,6 +100,8 @@ type StreamRequest struct {
 	// Owner is set for a connection's own stream, which is closed right after it.
 	Owner Conn
 	Site  Site
+
+	_ struct{}
 }
 
 // Memory is one allocation, which every handle on its device can use.
@@ -150,6 +157,8 @@ type Join struct {
 	Rank, Size int
 	Config     Config
 	Site       Site
+
+	_ struct{}
 }
 
 // A Conn is one rank's end of a communicator.
@@ -180,6 +189,8 @@ type SplitRequest struct {
 	Color, Key int
 	Config     Config
 	Site       Site
+
+	_ struct{}
 }
 
 // Departure says how a rank leaves a communicator.
@@ -189,4 +200,6 @@ type Departure struct {
 	Abort bool
 	// Reason completes "rank 3 ..." in the errors of ranks that needed it.
 	Reason string
+
+	_ struct{}
 }

@@ -38,4 +38,6 @@ type Config struct {
 	MaxP2PPeers *int
 	// GraphStreamOrdering orders the launches of a CUDA graph; true.
 	GraphStreamOrdering *bool
+
+	_ struct{}
 }

@@ -49,6 +49,8 @@ type Error struct {
 
 	Detail string // what happened; may have several lines
 	Hint   string // the likely remedy, or ""; likewise
+
+	_ struct{}
 }
 
 // Difference is one of the values that ranks gave for a field of a call.
@@ -57,6 +59,8 @@ type Difference struct {
 	Value string
 	Ranks []int
 	Sites []Site // distinct, in rank order
+
+	_ struct{}
 }
 
 // Wait is a call that cannot finish before other ranks act.
@@ -69,6 +73,8 @@ type Wait struct {
 	// Ranks is all that wait in the call, Rank among them, and For is whom they wait
 	// for. All are ranks of Comm.
 	Ranks, For []int
+
+	_ struct{}
 }
 
 // Access is one side of a data race.
@@ -80,6 +86,8 @@ type Access struct {
 	Site     Site
 	Write    bool
 	From, To int // bytes of the allocation; To is past the last
+
+	_ struct{}
 }
 
 // Error returns text such as

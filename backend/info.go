@@ -26,6 +26,8 @@ type Info struct {
 	Params     ParamStore
 	// Needs may say what a feature that the backend lacks would take, such as a C function.
 	Needs map[Feature]string
+
+	_ struct{}
 }
 
 // Version is an NCCL release, as major*10000 + minor*100 + patch.
@@ -76,6 +78,8 @@ func (f Feature) Has(want Feature) bool { return f&want == want }
 type Arithmetic struct {
 	Multiply Multiply
 	Order    *Order // nil if the backend chooses as it goes
+
+	_ struct{}
 }
 
 // Multiply says how Avg and PreMulSum round; see [dtype.Type.MulAdd].
@@ -100,6 +104,8 @@ type Order struct {
 	Rings [][]int
 	// RanksPerNode groups consecutive ranks into the tree's nodes. 0 is one node.
 	RanksPerNode int
+
+	_ struct{}
 }
 
 // DeviceInfo describes a device.
@@ -108,6 +114,8 @@ type DeviceInfo struct {
 	Name    string
 	// UUID is equal for two handles exactly when they share a device.
 	UUID [16]byte
+
+	_ struct{}
 }
 
 var featureNames = [...]string{

@@ -11,6 +11,8 @@ import (
 // the earlier work of all their streams on a device, and hold up those streams
 // until all are done. None reads or writes what another writes.
 type Launch struct {
+	_ struct{} // first, where it takes no room
+
 	Calls []Call
 	// Wait makes [Backend.Launch] return only when the calls are done, and report
 	// their failure. Without it, failures go to [Stream.Sync].
@@ -22,6 +24,8 @@ type Launch struct {
 //
 // Host buffers appear only in a Launch with Wait, and as the source of a Copy.
 type Call struct {
+	_ struct{} // first, where it takes no room
+
 	Kind Kind
 	Type dtype.Type // zero if the call has no buffer at all
 	Op   dtype.Op   // zero unless the call reduces
@@ -136,4 +140,6 @@ type Kernel struct {
 	// GPU is for one with FeatureGPUKernels, which calls it on a thread bound to the device
 	// so that it can queue work on the stream with the given handle.
 	GPU func(stream uintptr) error
+
+	_ struct{}
 }

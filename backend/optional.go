@@ -49,6 +49,8 @@ type ShrinkRequest struct {
 	Abort   bool
 	Config  Config
 	Site    Site
+
+	_ struct{}
 }
 
 // GrowRequest is one existing rank's part in a Grow.
@@ -56,6 +58,8 @@ type GrowRequest struct {
 	Size   int // above the present size
 	Config Config
 	Site   Site
+
+	_ struct{}
 }
 
 // A Revoker stops its work and stays open.
@@ -75,6 +79,8 @@ type MemStats struct {
 	Suspendable int // Suspend releases it
 	Persistent  int // it stays until Close
 	Suspended   bool
+
+	_ struct{}
 }
 
 // Total returns the sum of the suspendable and persistent bytes.
@@ -102,6 +108,8 @@ type WindowRequest struct {
 	Buffer Buffer // WindowMemory or borrowed, at a multiple of 4096 bytes, and not empty
 	Flags  WindowFlags
 	Site   Site
+
+	_ struct{}
 }
 
 // WindowFlags is a set of NCCL's window flags.
@@ -141,4 +149,6 @@ type Param struct {
 	// Value is an int8 to int64, a uint8 to uint64 or a string, as the library declares
 	// the parameter. It is nil for one of another type, which only Text gives.
 	Value any
+
+	_ struct{}
 }

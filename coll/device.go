@@ -129,6 +129,8 @@ type Resource struct {
 	Comm   *Comm  // nil for a buffer
 	Buffer Buffer // the whole allocation, as bytes
 	Site   backend.Site
+
+	_ struct{}
 }
 
 // Resources returns the communicators that are still open and the buffers that are

@@ -97,6 +97,7 @@ func TestEstimateFollowsTheOptions(t *testing.T) {
 	g.Add(c, c.Stream(), sumOfBytes(4)...)
 	assertFails(t, errorOf(g.Estimate()), errors.ErrUnsupported, "Options.System has 8 ranks, and the communicator 4")
 	assertFails(t, errorOf(coll.NewID(sim.New(&sim.Options{System: new(cost.System)}))), coll.ErrInvalidArgument, "Options.System is empty")
+	assertFails(t, errorOf(coll.NewID(sim.New(&sim.Options{System: torus, Preset: "a100"}))), coll.ErrInvalidArgument, "both set")
 }
 
 func BenchmarkEstimate(b *testing.B) {

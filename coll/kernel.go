@@ -26,6 +26,8 @@ type Kernel struct {
 	// GPU is the kernel on a GPU: it queues work on the raw stream, on a thread that is
 	// bound to the device, and finds the buffers by [Buffer.Address].
 	GPU func(stream uintptr) error
+
+	_ struct{}
 }
 
 // Launch queues a kernel. If it lacks the function for this backend, the error matches

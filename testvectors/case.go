@@ -41,6 +41,8 @@ type Case struct {
 	Bias    []Buffer // AllReduceWithBias only
 	Inputs  []Buffer
 	Outputs []Buffer
+
+	_ struct{}
 }
 
 // Order fixes how a reduction groups its operands, under NCCL's Simple protocol.
@@ -50,6 +52,8 @@ type Order struct {
 	Rings        [][]int `json:"rings"`          // channel c uses Rings[c%len(Rings)]; none means rank order
 	RanksPerNode int     `json:"ranks_per_node"` // 0 means all on one node
 	Fused        bool    `json:"fused"`          // PreMulSum and Avg round a multiply and an add once
+
+	_ struct{}
 }
 
 // A Buffer is a sequence of elements, kept as repeating runs until it is needed.

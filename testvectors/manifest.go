@@ -32,6 +32,9 @@ type entry struct {
 // It refuses a format newer than [Version], a file over 16 MiB or unlike its
 // checksum, and malformed content; the error names the file and the place.
 func Read(fsys fs.FS) (*Vectors, error) {
+	if fsys == nil {
+		return nil, errors.New("testvectors: the file system is nil")
+	}
 	entries, err := readManifest(fsys)
 	if err != nil {
 		return nil, fmt.Errorf("testvectors: %s: %w", manifestPath, err)

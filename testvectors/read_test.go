@@ -124,3 +124,8 @@ func FuzzCases(f *testing.F) {
 		assert.NotEqual(t, v == nil, err == nil)
 	})
 }
+
+func TestReadRefusesNil(t *testing.T) {
+	_, err := testvectors.Read(nil)
+	assert.ErrorContains(t, err, "is nil")
+}

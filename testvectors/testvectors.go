@@ -43,6 +43,8 @@ type Vectors struct {
 	AvgScalars  []AvgScalar
 	IntegerAvgs []IntegerAvg
 	Cases       []Case
+
+	_ struct{}
 }
 
 // Hops holds single reduction steps: element i of Want is A[i] Op B[i].
@@ -50,6 +52,8 @@ type Hops struct {
 	Type       dtype.Type
 	Op         dtype.Op
 	A, B, Want []byte
+
+	_ struct{}
 }
 
 // A Digest is the SHA-256 of a table of a Op b for a 16-bit type. The outer
@@ -60,6 +64,8 @@ type Digest struct {
 	Op      dtype.Op
 	RowStep int
 	SHA256  [32]byte
+
+	_ struct{}
 }
 
 // A Decoding is the exact value of one code of an 8-bit float.
@@ -67,6 +73,8 @@ type Decoding struct {
 	Type  dtype.Type
 	Bits  uint64
 	Value float32
+
+	_ struct{}
 }
 
 // An Encoding is a float32 rounded to an 8-bit float.
@@ -75,6 +83,8 @@ type Encoding struct {
 	Value       float32
 	Saturated   uint64 // as NCCL and goccl convert
 	Unsaturated uint64 // where overflow gives NaN or an infinity
+
+	_ struct{}
 }
 
 // An AvgScalar is the factor by which a float Avg multiplies each input.
@@ -82,6 +92,8 @@ type AvgScalar struct {
 	Type  dtype.Type
 	Ranks int
 	Bits  uint64
+
+	_ struct{}
 }
 
 // An IntegerAvg is the Avg of one element on each rank. Values are bit patterns.
@@ -89,4 +101,6 @@ type IntegerAvg struct {
 	Type     dtype.Type
 	Inputs   []uint64 // by rank
 	Sum, Avg uint64
+
+	_ struct{}
 }

@@ -1,4 +1,9 @@
-// Package transport carries messages between ranks, in order. It knows no collective.
+// Package transport defines the ordered link over which the simulator's ranks send a
+// schedule's messages, and offers the one for ranks of one process. It knows no collective.
+//
+// Between processes, the simulator carries the same [Link] over TCP. Those links belong to
+// a job's authenticated connections and are not offered here: coll.Init and package launch
+// set them up, as docs/distributed.md describes.
 package transport
 
 import (

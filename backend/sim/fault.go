@@ -43,6 +43,8 @@ type Fault struct {
 	Call  int
 	Peer  int           // for CutLink, a number like Rank
 	Delay time.Duration // for Straggle
+
+	_ struct{}
 }
 
 // String describes the fault.

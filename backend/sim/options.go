@@ -6,15 +6,12 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/algo/cost"
-	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/engine"
 	"github.com/goccl/goccl/backend/sim/internal/estimate"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
@@ -180,52 +177,3 @@ func (o *Options) addCustom(custom *plan.Custom) error {
 }
 
 func (o *Options) devices() int { return cmp.Or(o.Devices, schedule.MaxRanks) }
-
-func (o *Options) rings() [][]int {
-	rings := cloneRings(o.Rings)
-	if o.Shuffle && rings == nil {
-		random := rand.New(rand.NewPCG(o.Seed, math.MaxUint64)) // devices use the low streams
-		for range max(o.Channels, 1) {
-			rings = append(rings, random.Perm(o.devices()))
-		}
-	}
-	return rings
-}
-
-func checkRing(ring []int) error {
-	seen := make([]bool, len(ring))
-	for _, rank := range ring {
-		switch {
-		case rank < 0 || rank >= len(ring):
-			return fmt.Errorf("rank %d is not one of the ring's %d (0 to %d)", rank, len(ring), len(ring)-1)
-		case seen[rank]:
-			return fmt.Errorf("rank %d appears twice", rank)
-		}
-		seen[rank] = true
-	}
-	return nil
-}
-
-func cloneRings(rings [][]int) [][]int {
-	var clone [][]int
-	for _, ring := range rings {
-		clone = append(clone, slices.Clone(ring))
-	}
-	return clone
-}
-
-func arithmeticOf(s *engine.Settings) backend.Arithmetic {
-	p := &s.Planner
-	a := backend.Arithmetic{Multiply: backend.MultiplySplit, Order: &backend.Order{
-		Tree: p.Choice.Tree(schedule.AllReduce), Channels: p.Channels, Rings: cloneRings(p.Rings), RanksPerNode: p.RanksPerNode,
-	}}
-	if p.Fused {
-		a.Multiply = backend.MultiplyFused
-	}
-	if p.Custom.Has(algo.AllReduce) || p.Custom.Has(algo.Reduce) || p.Custom.Has(algo.ReduceScatter) {
-		if a.Order = nil; p.Fused {
-			a.Multiply = backend.MultiplyEither
-		}
-	}
-	return a
-}

@@ -35,3 +35,17 @@ func TestACollectiveWithNoAlgorithmIsRefused(t *testing.T) {
 		return c.Do(ctx, coll.AllReduce(x, x, coll.Sum))
 	}))
 }
+
+func TestEveryUseOfABadSimulatorGivesTheCause(t *testing.T) {
+	for want, b := range map[string]*sim.Backend{
+		"Options.Channels is -1": sim.New(&sim.Options{Channels: -1}), "made by sim.New": nil, "not made by": {},
+	} {
+		_, list := coll.Params(b)
+		_, lookup := coll.LookupParam(b, "NCCL_DEBUG")
+		_, connect := b.Connect(t.Context(), nil)
+		for i, err := range []error{list, lookup, connect, coll.ReloadDebug(b), b.Launch(t.Context(), nil)} {
+			assert.ErrorIs(t, err, coll.ErrInvalidArgument, "use %d", i)
+			assert.ErrorContains(t, err, want, "use %d", i)
+		}
+	}
+}

@@ -109,11 +109,12 @@ func readParam(key string) backend.Param {
 // params is the backend.ParamStore.
 type params struct {
 	setLogger func(*slog.Logger) // nil if Options.Logger is set
+	err       error              // why the simulator cannot be used
 }
 
 func (p *params) ReloadDebug() error {
 	if p.setLogger == nil {
-		return nil
+		return p.err
 	}
 	var logger *slog.Logger
 	if level := logLevels[readParam("NCCL_DEBUG").Text]; level != nil {
@@ -123,12 +124,18 @@ func (p *params) ReloadDebug() error {
 	return nil
 }
 
-func (*params) Keys() ([]string, error) {
+func (p *params) Keys() ([]string, error) {
+	if p.err != nil {
+		return nil, p.err
+	}
 	all := readParam("NCCL_PARAM_DUMP_ALL").Text == "TRUE"
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(paramSpecs)), func(key string) bool { return paramSpecs[key].hidden && !all }), nil
 }
 
-func (*params) Lookup(key string) (backend.Param, error) {
+func (p *params) Lookup(key string) (backend.Param, error) {
+	if p.err != nil {
+		return backend.Param{}, p.err
+	}
 	if _, known := paramSpecs[key]; !known {
 		return backend.Param{}, &backend.Error{
 			Class: backend.ErrInvalidArgument, Call: "LookupParam", Rank: -1,

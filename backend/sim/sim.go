@@ -5,6 +5,10 @@
 // for its Recv, a device runs its communication launches in issue order, and device
 // memory starts as garbage. Where NCCL would hang or corrupt data, it returns an
 // error that names the cause.
+//
+// Give [New]'s result to package coll. [Options] can choose the order of reduction, run
+// schedules from package algo, inject a [Fault] or take a [Trace]. Ranks in different
+// processes meet over TCP, on an ID from coll.NewID or through package launch.
 package sim
 
 import (
@@ -69,7 +73,9 @@ func (b *Backend) Info() backend.Info {
 			backend.FeatureShrink | backend.FeatureGrow | backend.FeatureRevoke | backend.FeatureSuspend |
 			backend.FeatureWindows | backend.FeatureOneSided | backend.FeatureEstimate | backend.FeatureParams,
 	}
-	if b.usable() == nil {
+	if err := b.usable(); err != nil {
+		info.Params = &params{err: err}
+	} else {
 		info.Devices, info.Arithmetic, info.Params = b.devices, b.arithmetic, &b.params
 	}
 	return info
@@ -91,13 +97,6 @@ func (b *Backend) NewID() (backend.ID, error) { return b.newID(true) }
 // NewLocalID implements [backend.LocalIDMaker]. It opens no socket.
 func (b *Backend) NewLocalID() (backend.ID, error) { return b.newID(false) }
 
-// SpanHosts implements [backend.HostSpanner]. Package launch calls it.
-func (b *Backend) SpanHosts(local netip.Addr) {
-	if b.usable() == nil && local.IsValid() {
-		b.engine.SpanHosts(local)
-	}
-}
-
 func (b *Backend) newID(listen bool) (backend.ID, error) {
 	if err := b.usable(); err != nil {
 		return backend.ID{}, err
@@ -105,12 +104,25 @@ func (b *Backend) newID(listen bool) (backend.ID, error) {
 	return b.engine.NewID(listen)
 }
 
+// SpanHosts implements [backend.HostSpanner]. Package launch calls it.
+func (b *Backend) SpanHosts(local netip.Addr) {
+	if b.usable() == nil && local.IsValid() {
+		b.engine.SpanHosts(local)
+	}
+}
+
 // Connect implements [backend.Backend].
 func (b *Backend) Connect(ctx context.Context, joins []backend.Join) ([]backend.Conn, error) {
+	if err := b.usable(); err != nil {
+		return nil, err
+	}
 	return b.engine.Connect(ctx, joins)
 }
 
 // Launch implements [backend.Backend].
 func (b *Backend) Launch(ctx context.Context, l *backend.Launch) error {
+	if err := b.usable(); err != nil {
+		return err
+	}
 	return b.engine.Launch(ctx, l)
 }

@@ -262,3 +262,6 @@ func leak(t testing.TB, c *coll.Comm) {
 	check(t, err)
 	t.Cleanup(func() { check(t, c.Stream().Free(t.Context(), freed)) })
 }
+
+// An example has no testing.T, so this runs its body.
+func TestTheExample(t *testing.T) { colltest.Run(t, 4, nil, checkSum) }

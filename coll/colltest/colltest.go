@@ -35,6 +35,8 @@ type Options struct {
 	Timeout time.Duration
 	// AllowLeaks accepts buffers and communicators that a rank leaves open.
 	AllowLeaks bool
+
+	_ struct{}
 }
 
 // Run calls body on each of size ranks, each on its own goroutine, and waits for all.

@@ -42,6 +42,8 @@ type Options struct {
 	// own that runs the suite with equal options. The backend's device count is
 	// then no limit on the ranks.
 	Start func(ctx context.Context, name string, size int, rank func(context.Context, *coll.Comm) error) error
+
+	_ struct{}
 }
 
 // TB is the part of testing.TB that [Test] uses.

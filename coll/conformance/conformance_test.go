@@ -224,3 +224,9 @@ func TestImportsNoBackend(t *testing.T) {
 	require.NoError(t, err)
 	require.NotRegexp(t, `(?m)goccl/(backend/|algo|internal/kernel)|^testing$`, string(imports))
 }
+
+func TestANilReportHasCheckedNothing(t *testing.T) {
+	var r *conformance.Report
+	require.ErrorContains(t, r.Err(), "nothing was checked")
+	require.Contains(t, r.String(), "0 passed")
+}

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -24,6 +25,8 @@ type Result struct {
 	Status  Status        `json:"status"`
 	Reason  string        `json:"reason,omitempty"` // why it failed or was skipped
 	Elapsed time.Duration `json:"elapsed_ns"`
+
+	_ [0]func() // not comparable, so that it can gain any field
 }
 
 // Report is the outcome of a run. It marshals as JSON, and prints as text.
@@ -36,6 +39,8 @@ type Report struct {
 	Skipped int           `json:"skipped"`
 	Elapsed time.Duration `json:"elapsed_ns"`
 	Results []Result      `json:"results"` // in the order run
+
+	_ struct{}
 }
 
 func (r *Report) add(result Result) {
@@ -52,6 +57,7 @@ func (r *Report) add(result Result) {
 
 // Err returns an error if a case failed, or if none passed.
 func (r *Report) Err() error {
+	r = cmp.Or(r, new(Report))
 	switch {
 	case r.Failed > 0:
 		return fmt.Errorf("conformance: %d of %d cases failed", r.Failed, len(r.Results))
@@ -67,6 +73,7 @@ const shownFailures = 20
 // String gives the first failures, the number of cases skipped for each reason,
 // and the totals.
 func (r *Report) String() string {
+	r = cmp.Or(r, new(Report))
 	var (
 		text     strings.Builder
 		failures int

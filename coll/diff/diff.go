@@ -11,15 +11,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll"
-	"github.com/goccl/goccl/coll/diff/internal/judge"
-	"github.com/goccl/goccl/coll/diff/internal/observed"
 	"github.com/goccl/goccl/coll/diff/internal/program"
-	"github.com/goccl/goccl/internal/deadline"
 )
 
 // The defaults of [Options].
@@ -36,7 +32,7 @@ type Options struct {
 	Programs int
 	Seed     uint64
 	// MaxRanks is the most ranks of a program, up to 256. Without Start, the backend's
-	// devices limit it too.
+	// devices limit it too. If it is set, a Program with more is an error.
 	MaxRanks int
 	// Huge adds a Broadcast of more than 2^32 elements, which takes 12 GiB of host memory.
 	Huge bool
@@ -55,6 +51,8 @@ type Options struct {
 	// the given size, releases what they leave behind, and returns their results by rank.
 	// The results must not travel through the backend under test.
 	Start func(ctx context.Context, size int, job []byte) ([][]byte, error)
+
+	_ struct{}
 }
 
 const (
@@ -113,6 +111,7 @@ func (r *runner) prepare() (err error) {
 	case r.info.Devices < 1:
 		return fmt.Errorf("backend %s has %d devices", r.info.Name, r.info.Devices)
 	}
+	limit := cmp.Or(r.MaxRanks, program.MaxRanks)
 	r.Programs, r.MaxRanks, r.Timeout = cmp.Or(r.Programs, DefaultPrograms), cmp.Or(r.MaxRanks, DefaultMaxRanks), cmp.Or(r.Timeout, DefaultTimeout)
 	if r.Start == nil {
 		r.MaxRanks = min(r.MaxRanks, r.info.Devices)
@@ -120,6 +119,9 @@ func (r *runner) prepare() (err error) {
 	if r.Program != "" {
 		if r.given, err = program.Parse(r.Program); err != nil {
 			return fmt.Errorf("reading the program: %w", err)
+		}
+		if r.given.Ranks > limit {
+			return fmt.Errorf("the program has %d ranks, and the most ranks is %d", r.given.Ranks, limit)
 		}
 		if r.Programs = 1; r.Start == nil && r.given.Ranks > r.info.Devices {
 			return fmt.Errorf("the program has %d ranks, and backend %s only %d devices", r.given.Ranks, r.info.Name, r.info.Devices)
@@ -151,117 +153,4 @@ func (r *runner) test(ctx context.Context, i int) error {
 		first.Program, first.Test = r.shrink(ctx, p, firstWrong(hearings))
 	}
 	return nil
-}
-
-func firstWrong(hearings []*observed.Hearing) *observed.Hearing {
-	for _, h := range hearings {
-		if h.Verdict == judge.Wrong {
-			return h
-		}
-	}
-	return nil
-}
-
-// shrink returns the smallest program that goes wrong as p did, and a Go test of it.
-func (r *runner) shrink(ctx context.Context, p *program.Program, wrong *observed.Hearing) (text, test string) {
-	// Each try of a program that hangs would cost a whole deadline.
-	end, missed := time.Now().Add(r.Timeout), r.missed
-	if missed == 0 {
-		p = program.Shrink(p, func(candidate *program.Program) bool {
-			if r.missed > missed || time.Now().After(end) || ctx.Err() != nil {
-				return false
-			}
-			hearings, _ := r.try(ctx, candidate) // with an error there are none
-			h := firstWrong(hearings)
-			if h == nil || (h.Failure == "") != (wrong.Failure == "") || r.missed > missed {
-				return false
-			}
-			wrong = h
-			return true
-		})
-	}
-	return p.String(), goTest(r.info.Name, p, newFinding(wrong))
-}
-
-// try runs and judges a program. If it or its probes fail, that is one more wrong call.
-func (r *runner) try(ctx context.Context, p *program.Program) ([]*observed.Hearing, error) {
-	observations, failure := r.execute(ctx, p)
-	var hearings []*observed.Hearing
-	open := make(map[*observed.Hearing]program.Place) // those that probes may explain
-	for _, o := range observations {
-		h, err := r.referee.Prepare(ctx, o.Call)
-		// Trying the bound on a long call costs more than probing it.
-		long := o.Count*len(o.Parts) > longCall
-		if err == nil && !long {
-			err = h.Judge()
-		}
-		if err != nil {
-			return nil, err
-		}
-		if hearings = append(hearings, h); long || h.Verdict == judge.Bounded {
-			open[h] = o.Place
-		}
-	}
-	if failure == nil {
-		failure = r.probe(ctx, p, hearings, maps.Clone(open))
-	}
-	for h := range open {
-		if err := h.Judge(); err != nil {
-			return nil, err
-		}
-	}
-	if failure == nil {
-		return hearings, nil
-	}
-	h, err := r.referee.Hear(ctx, &observed.Call{Failure: failure.Error()})
-	return append(hearings, h), cmp.Or(ctx.Err(), err)
-}
-
-// longCall is a number of elements, over all ranks.
-const longCall = 1 << 14
-
-// probe runs rounds of probes until no open hearing asks for more.
-func (r *runner) probe(ctx context.Context, p *program.Program, hearings []*observed.Hearing, open map[*observed.Hearing]program.Place) error {
-	for {
-		probing, asked := program.NewProbing(p), make(map[*observed.Hearing][]judge.Probe)
-		for _, h := range hearings {
-			if at, ok := open[h]; ok {
-				asked[h] = h.NextProbes()
-				probing.Add(at, asked[h])
-			}
-		}
-		if len(probing.Steps) == 0 {
-			return nil
-		}
-		answers, err := r.execute(ctx, &probing.Program)
-		if err != nil {
-			return fmt.Errorf("in the probes: %w", err)
-		}
-		probing.Fill(answers)
-		for h, probes := range asked {
-			if h.Probes = append(h.Probes, probes...); len(probes) == 0 {
-				delete(open, h)
-			}
-		}
-	}
-}
-
-func (r *runner) execute(ctx context.Context, p *program.Program) ([]program.Observation, error) {
-	results := make([]program.Result, p.Ranks)
-	missed, err := deadline.Run(ctx, r.Timeout, func(ctx context.Context) error {
-		if r.Start != nil {
-			return startRanks(ctx, r.Start, p, results)
-		}
-		return coll.Run(ctx, r.backend, p.Ranks, nil, func(ctx context.Context, c *coll.Comm) (err error) {
-			results[c.Rank()], err = p.Run(ctx, c)
-			return err
-		})
-	})
-	if missed {
-		r.missed++
-	}
-	if err != nil {
-		return nil, err
-	}
-	return p.Observe(results)
 }

@@ -23,6 +23,7 @@ type Report struct {
 	Encodings []string `json:"fp8_encodings,omitempty"`
 	Programs  int      `json:"programs"`
 
+	// Identical is the bits of the default simulator: one ring in rank order, fused multiply.
 	Identical int `json:"identical"`
 	Explained int `json:"explained"`
 	Bounded   int `json:"bounded"`
@@ -40,6 +41,8 @@ type Report struct {
 	BoundedCalls []string `json:"bounded_calls,omitempty"`
 	// Findings holds the first 20 wrong calls.
 	Findings []*Finding `json:"findings,omitempty"`
+
+	_ struct{}
 }
 
 // Finding is a wrong call.
@@ -60,6 +63,8 @@ type Finding struct {
 	// and Test is a Go file that runs it. [Run] sets them for its first three failures.
 	Program string `json:"program,omitempty"`
 	Test    string `json:"test,omitempty"`
+
+	_ struct{}
 }
 
 func newFinding(h *observed.Hearing) *Finding {
@@ -83,6 +88,7 @@ const shownInputs = 32
 
 // String describes the finding, without its test.
 func (f *Finding) String() string {
+	f = cmp.Or(f, new(Finding))
 	text := joinNonEmpty("\n", joinNonEmpty(": ", f.Where, f.Call), f.Reason)
 	if f.Got != "" {
 		text += fmt.Sprintf("\nrank %d, index %d: got %s; possible: %s", f.Rank, f.Index, f.Got, f.Possible)
@@ -99,6 +105,7 @@ func (f *Finding) String() string {
 // Err returns an error if a call was wrong, or if none was judged. Known faults are
 // counted apart from passes, but are no error.
 func (r *Report) Err() error {
+	r = cmp.Or(r, new(Report))
 	switch judged := r.Identical + r.Explained + r.Bounded + r.Known + r.Wrong; {
 	case r.Wrong > 0:
 		return fmt.Errorf("diff: %d of %d calls went wrong", r.Wrong, judged)
@@ -115,6 +122,7 @@ const (
 
 // String gives the first findings, one Go test, what ran, the commonest explanations and the totals.
 func (r *Report) String() string {
+	r = cmp.Or(r, new(Report))
 	var text strings.Builder
 	shown := r.Findings[:min(len(r.Findings), shownFindings)]
 	for _, f := range shown {
@@ -140,6 +148,9 @@ func (r *Report) String() string {
 	}
 	if len(r.Encodings) > 0 {
 		fmt.Fprintf(&text, "fp8 encodings: %s\n", strings.Join(r.Encodings, ", "))
+	}
+	if r.Identical > 0 {
+		text.WriteString("identical means the simulator's default order: one ring in rank order, fused multiply\n")
 	}
 	writeCounts(&text, "explanations", r.Explanations)
 	writeCounts(&text, "KNOWN FAULTS of this release", r.KnownFaults)

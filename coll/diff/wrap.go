@@ -20,11 +20,12 @@ type WrapOptions struct {
 	// MaxBytes bounds the copies of buffers that are held at one time; 0 is 1 GiB.
 	// A call that would pass it is counted as unchecked.
 	MaxBytes int
+
+	_ [0]func() // not comparable, so that it can gain any field
 }
 
 // A Checker is a backend that judges the calls that pass through it to another.
 type Checker struct {
-	coll.Backend
 	tap  *tap.Backend
 	sink *sink
 }
@@ -49,14 +50,14 @@ func Wrap(b coll.Backend, opts *WrapOptions) (*Checker, error) {
 	}
 	s := &sink{ledger: l}
 	t := tap.New(b, s, cmp.Or(o.MaxBytes, 1<<30))
-	return &Checker{Backend: t, tap: t, sink: s}, nil
+	return &Checker{tap: t, sink: s}, nil
 }
 
 // Close ends the checking, writes the recording and returns the report. Call it when the
 // program's work is done; calls still work afterwards, unseen. It is safe to repeat.
 func (c *Checker) Close() (*Report, error) {
-	if c == nil || c.tap == nil {
-		return nil, errors.New("diff: the Checker was not made by Wrap")
+	if err := c.usable(); err != nil {
+		return nil, err
 	}
 	c.tap.Stop()
 	s := c.sink

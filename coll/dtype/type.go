@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/x448/float16"
+
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // Type is an element type. The zero Type is invalid.
@@ -85,14 +87,16 @@ func Types() []Type {
 func Parse(name string) (Type, error) {
 	key := strings.NewReplacer("_", "", "-", "").Replace(strings.ToLower(strings.TrimSpace(name)))
 	key = strings.TrimPrefix(strings.TrimPrefix(key, "nccl"), "torch.")
+	var spellings []string
 	for _, t := range Types() {
 		for spelling := range strings.FieldsSeq(t.String() + " " + traitsOf[t].aliases) {
 			if spelling == key {
 				return t, nil
 			}
+			spellings = append(spellings, spelling)
 		}
 	}
-	return 0, fmt.Errorf("dtype: unknown type %q, want one of %v", name, Types())
+	return 0, fmt.Errorf("dtype: unknown type %q, want one of %v%s", name, Types(), suggest.Hint(key, spellings...))
 }
 
 // Of returns the Type of the Go type T.
@@ -134,6 +138,7 @@ func (t Type) String() string {
 }
 
 // Load returns the bits of element i of buf, which is in the machine's byte order.
+// Like an index expression, it and [Type.Store] panic if buf has no such element.
 func (t Type) Load(buf []byte, i int) uint64 {
 	switch t.Size() {
 	case 1:
