@@ -10,6 +10,7 @@ import (
 	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/algo/verify"
 	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // Dialect is a form of the XML.
@@ -150,7 +151,7 @@ func (o *Options) selection(own schedule.Selection) (schedule.Selection, error) 
 	case o.Dialect > Tools:
 		return s, fmt.Errorf("dialect %d is neither RCCL nor Tools", o.Dialect)
 	case s.Protocol == "":
-		return s, fmt.Errorf("protocol %q, want Simple, LL or LL128", o.Protocol)
+		return s, fmt.Errorf("protocol %q, want Simple, LL or LL128%s", o.Protocol, suggest.Hint(o.Protocol, "Simple", "LL", "LL128"))
 	case o.Dialect == Tools && (o.MinBytes != 0 || o.MaxBytes != 0):
 		return s, errors.New("only RCCL's dialect has a range of sizes")
 	case s.MinBytes < 0 || s.MaxBytes < 0 || s.MaxBytes != 0 && s.MaxBytes < s.MinBytes:

@@ -34,7 +34,7 @@ the exact sums, and the floor is the error of rounding those only once.`,
 		Example: `  goccl algo accuracy -d bfloat16 --ranks 64
   goccl algo accuracy ring tree -d f8e4m3 --ranks 256 --ranks-per-node 8 --positive`,
 		RunE: func(cmd *cobra.Command, names []string) error {
-			reports, err := untilDone(cmd.Context(), func() ([]*accuracy.Report, error) { return c.measure(cmd, names) })
+			reports, err := c.measure(cmd, names)
 			if err != nil {
 				return err
 			}

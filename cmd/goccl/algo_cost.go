@@ -16,6 +16,7 @@ import (
 	"github.com/goccl/goccl/internal/bench"
 	"github.com/goccl/goccl/internal/costreport"
 	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/suggest"
 	"github.com/goccl/goccl/internal/timing"
 	"github.com/goccl/goccl/internal/topology"
 )
@@ -166,7 +167,7 @@ func costCollective(name string) (schedule.Collective, string, error) {
 			}
 		}
 	}
-	return 0, "", fmt.Errorf("cost has no collective %q; want one of %s", name, strings.Join(known, ", "))
+	return 0, "", fmt.Errorf("cost has no collective %q; want one of %s%s", name, strings.Join(known, ", "), suggest.Hint(name, known...))
 }
 
 // readAlgorithms returns what --algo names, each once, and the schedules of those that are files.

@@ -16,6 +16,7 @@ import (
 	"github.com/goccl/goccl/internal/bench"
 	"github.com/goccl/goccl/internal/draw"
 	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 type drawFlags struct {
@@ -77,7 +78,7 @@ func (f *drawFlags) run(cmd *cobra.Command, nameOrFile string) error {
 		return err
 	}
 	call := draw.Call{System: system, Bytes: int64(size), Options: f.system.options, Capacity: f.capacity}
-	picture, err := untilDone(cmd.Context(), func() (*draw.Picture, error) { return draw.New((*schedule.Schedule)(s), call) })
+	picture, err := draw.New((*schedule.Schedule)(s), call)
 	if err != nil {
 		return err
 	}
@@ -101,7 +102,7 @@ func (f *drawFlags) renderer() (func(*draw.Picture, io.Writer) error, error) {
 	case "svg":
 		return (*draw.Picture).SVG, nil
 	}
-	return nil, fmt.Errorf("--format is %q, want html or svg", f.format)
+	return nil, fmt.Errorf("--format is %q, want html or svg%s", f.format, suggest.Hint(f.format, "html", "svg"))
 }
 
 // matchSizes gives a shipped algorithm the sizes that only the system's flags set, and the reverse.

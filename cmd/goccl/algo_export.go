@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/algo/msccl"
 	"github.com/goccl/goccl/algo/verify"
 	"github.com/goccl/goccl/internal/bench"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 func newAlgoExportCommand() *cobra.Command {
@@ -67,7 +68,7 @@ func parseExportFlags(opts *msccl.Options, dialect, minBytes, maxBytes string) e
 	case "msccl-tools", "msccl", "tools":
 		opts.Dialect = msccl.Tools
 	default:
-		return fmt.Errorf("--dialect %q: want rccl or msccl-tools", dialect)
+		return fmt.Errorf("--dialect %q: want rccl or msccl-tools%s", dialect, suggest.Hint(dialect, "rccl", "msccl-tools"))
 	}
 	least, err := bench.ParseSize(minBytes)
 	if err != nil {

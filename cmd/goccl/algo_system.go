@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/goccl/goccl/internal/suggest"
 	"github.com/goccl/goccl/internal/timing"
 	"github.com/goccl/goccl/internal/topology"
 )
@@ -56,7 +57,8 @@ func (f *systemFlags) load(ranks int) (*topology.System, error) {
 	case isPreset:
 		return f.preset(ranks)
 	case !looksLikeFile(f.name):
-		return nil, fmt.Errorf("--system is %q, want one of %s, torus, or a JSON file", f.name, strings.Join(topology.Presets(), ", "))
+		return nil, fmt.Errorf("--system is %q, want one of %s, torus, or a JSON file%s",
+			f.name, strings.Join(topology.Presets(), ", "), suggest.Hint(f.name, systemNames()...))
 	}
 	if err := f.refuse("a file", slices.Concat(presetFlags, torusFlags)); err != nil {
 		return nil, err
@@ -72,6 +74,8 @@ func (f *systemFlags) load(ranks int) (*topology.System, error) {
 	}
 	return system, nil
 }
+
+func systemNames() []string { return append(topology.Presets(), "torus") }
 
 func (f *systemFlags) refuse(kind string, names []string) error {
 	if at := slices.IndexFunc(names, f.flags.Changed); at >= 0 {

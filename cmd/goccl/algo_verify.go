@@ -71,13 +71,7 @@ func (f *verifyFlags) run(ctx context.Context, out io.Writer, sources []string) 
 		if hasName && isScheduleFile(source) { // the flags describe the names
 			load = readScheduleFile
 		}
-		report, err := untilDone(ctx, func() (*verify.Report, error) {
-			s, err := load(source)
-			if err != nil {
-				return nil, err
-			}
-			return verify.Check(s, &f.options), nil
-		})
+		s, err := load(source)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -85,6 +79,7 @@ func (f *verifyFlags) run(ctx context.Context, out io.Writer, sources []string) 
 			results, undecided = append(results, verifyResult{Source: source, Error: err.Error()}), append(undecided, err)
 			continue
 		}
+		report := verify.Check(s, &f.options)
 		results = append(results, verifyResult{Source: source, Report: report})
 		switch report.Verdict {
 		case verify.Failed:

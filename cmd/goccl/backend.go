@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"strconv"
@@ -14,6 +13,7 @@ import (
 	"github.com/goccl/goccl/backend/gpu"
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // backendFlags are the flags that choose a backend and set its options.
@@ -102,7 +102,7 @@ func openFromArgs(args []string) (coll.Backend, error) {
 func (f *backendFlags) open() (coll.Backend, error) {
 	other, known := map[string]string{"sim": "gpu", "gpu": "sim"}[f.name]
 	if !known {
-		return nil, fmt.Errorf("--backend %q: unknown backend; want sim or gpu", f.name)
+		return nil, fmt.Errorf("--backend %q: unknown backend; want sim or gpu%s", f.name, suggest.Hint(f.name, "sim", "gpu"))
 	}
 	if given := f.given(other); len(given) > 0 {
 		return nil, fmt.Errorf("--%s is for --backend %s, but the backend is %s", given[0].Name, other, f.name)
@@ -125,30 +125,6 @@ func (f *backendFlags) open() (coll.Backend, error) {
 		options.Rings = append(options.Rings, ring)
 	}
 	return sim.New(&options), nil
-}
-
-// tryAlgorithm makes an --algo that leaves some collective no algorithm bad usage, not a wrong result.
-func (f *backendFlags) tryAlgorithm(ctx context.Context, b coll.Backend) error {
-	if f.custom.Build != nil || !strings.ContainsAny(f.options.Algorithm, algorithmListMarks) {
-		return nil
-	}
-	const ranks = 2 // one rank needs no algorithm
-	err := coll.Run(ctx, b, ranks, nil, func(ctx context.Context, c *coll.Comm) error {
-		block, all := coll.Host(make([]int32, 1)), coll.Host(make([]int32, ranks))
-		for _, call := range []coll.Call{
-			coll.AllReduce(block, block, coll.Sum), coll.Broadcast(block, block, 0), coll.Reduce(block, block, coll.Sum, 0),
-			coll.AllGather(block, all), coll.ReduceScatter(all, block, coll.Sum),
-		} {
-			if err := c.Do(ctx, call); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("--algo %q: %w", f.options.Algorithm, err)
-	}
-	return nil
 }
 
 // openGPU is a variable so that tests can put another backend in its place.

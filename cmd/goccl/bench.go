@@ -3,14 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/internal/bench"
@@ -37,7 +34,6 @@ The simulator is tuned for blocking calls: -z 2.`,
   goccl bench alltoall -b 1M -e 4M -t 8 -J result.json   # also write JSON
   mpirun -n 4 goccl bench all_reduce                     # a process for each rank
   goccl bench all_reduce --backend gpu --processes 2     # 2 ranks, even on one GPU`,
-		ValidArgs: bench.Collectives(),
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return fmt.Errorf("bench takes one collective, got %q; want one of %s", args, strings.Join(bench.Collectives(), ", "))
@@ -46,7 +42,7 @@ The simulator is tuned for blocking calls: -z 2.`,
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			backend.timed = args[0]
-			b, err := backend.open()
+			b, err := untilInterrupt(cmd.Context(), backend.open)
 			if err != nil {
 				return err
 			}
@@ -84,111 +80,4 @@ func runBench(cmd *cobra.Command, b coll.Backend, options bench.Options, backend
 		return checkFailed(err)
 	}
 	return err
-}
-
-// clearFirst is a writer that may share a terminal with a progress line.
-type clearFirst struct {
-	line *progress
-	io.Writer
-}
-
-func (c clearFirst) Write(text []byte) (int, error) {
-	c.line.clear()
-	return c.Writer.Write(text)
-}
-
-func registerBenchFlags(flags *pflag.FlagSet, o *bench.Options) {
-	flags.SortFlags = false
-	for _, f := range o.IntFlags() {
-		var value pflag.Value = (*intValue)(f.Value)
-		if f.IsSize {
-			value = (*sizeValue)(f.Value)
-		}
-		flags.VarP(value, f.Long, f.Short, f.Usage)
-	}
-	flags.Var((*intValue)(&o.Processes), "processes", "processes to start, each with -t times -g ranks; they can share GPUs")
-	flags.StringVarP(&o.Op, "op", "o", o.Op, "the operator's `name`: sum, prod, max, min, avg, mulsum or all")
-	flags.StringVarP(&o.Type, "datatype", "d", o.Type, "the element type's `name`, such as int32, half, bfloat16 or f8e4m3, or all")
-	flags.StringVarP(&o.JSONFile, "output_file", "J", "", "also write the results to a `file` named *.json")
-	for _, f := range []struct {
-		short, long string
-		value       unsupportedValue
-	}{
-		{"y", "stream_null", unsupportedValue{0, "there is no null stream"}},
-		{"G", "cudagraph", unsupportedValue{0, "CUDA graphs are not supported"}},
-		{"D", "device_implementation", unsupportedValue{0, "device kernels are not supported"}},
-		{"V", "device_cta_count", unsupportedValue{16, "device kernels are not supported"}},
-	} {
-		flags.VarPF(f.value, f.long, f.short, f.value.reason).Hidden = true
-	}
-}
-
-// acceptAbbreviations makes any unique prefix of a long flag stand for it, as
-// getopt_long does, and a dash for an underscore or the reverse.
-func acceptAbbreviations(flags *pflag.FlagSet) {
-	names := []string{"help"}
-	flags.VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
-	dashed := strings.NewReplacer("_", "-").Replace
-	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, given string) pflag.NormalizedName {
-		var matches []string
-		for _, name := range names {
-			if strings.HasPrefix(dashed(name), dashed(given)) {
-				matches = append(matches, name)
-			}
-		}
-		if len(matches) == 1 {
-			given = matches[0]
-		}
-		return pflag.NormalizedName(given)
-	})
-}
-
-// intValue is a flag in decimal, hexadecimal or octal.
-type intValue int
-
-func (v *intValue) Type() string   { return "int" }
-func (v *intValue) String() string { return strconv.Itoa(int(*v)) }
-
-func (v *intValue) Set(text string) error {
-	n, err := strconv.ParseInt(strings.TrimSpace(text), 0, 32)
-	if err != nil {
-		return errors.New("want a whole number of at most 32 bits, such as 20 or 0x14")
-	}
-	*v = intValue(n)
-	return nil
-}
-
-// sizeValue is a flag in bytes, with an optional suffix.
-type sizeValue int
-
-func (v *sizeValue) Type() string { return "size" }
-
-func (v *sizeValue) String() string {
-	if *v%(1<<20) == 0 {
-		return fmt.Sprintf("%dM", *v>>20)
-	}
-	return strconv.Itoa(int(*v))
-}
-
-func (v *sizeValue) Set(text string) error {
-	size, err := bench.ParseSize(text)
-	*v = sizeValue(size)
-	return err
-}
-
-// unsupportedValue is a flag of nccl-tests that may only be given its default.
-type unsupportedValue struct {
-	off    intValue
-	reason string
-}
-
-func (v unsupportedValue) Type() string   { return "int" }
-func (v unsupportedValue) String() string { return v.off.String() }
-
-func (v unsupportedValue) Set(text string) error {
-	var given intValue
-	if err := given.Set(text); err != nil || given != v.off {
-		return fmt.Errorf("%s; only %d is accepted", v.reason, v.off)
-	}
-	return nil
 }

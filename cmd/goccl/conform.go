@@ -3,11 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -59,7 +57,7 @@ func (c *conformCommand) run(cmd *cobra.Command) error {
 	if c.options.Timeout <= 0 {
 		return fmt.Errorf("--timeout %v: want more than 0", c.options.Timeout)
 	}
-	b, err := c.backend.open()
+	b, err := untilInterrupt(cmd.Context(), c.backend.open)
 	if err != nil {
 		return err
 	}
@@ -68,12 +66,7 @@ func (c *conformCommand) run(cmd *cobra.Command) error {
 
 func (c *conformCommand) check(cmd *cobra.Command, b coll.Backend) error {
 	ctx, out, line := cmd.Context(), cmd.OutOrStdout(), newProgress(cmd.ErrOrStderr())
-	if !c.inProcesses || c.backend.name == "sim" { // else this process would hold a GPU for nothing
-		if err := tryOneRank(ctx, b, c.options.Timeout); err != nil {
-			return err
-		}
-	}
-	if err := c.backend.tryAlgorithm(ctx, b); err != nil {
+	if err := c.backend.try(ctx, b, c.inProcesses, c.options.Timeout); err != nil {
 		return err
 	}
 	failed := 0
@@ -117,17 +110,6 @@ func verdict(report *conformance.Report, stopped error) error {
 	return report.Err()
 }
 
-// tryOneRank makes a backend that cannot work bad usage, not thousands of failed cases.
-func tryOneRank(ctx context.Context, b coll.Backend, timeout time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, max(timeout, conformance.DefaultTimeout))
-	defer cancel()
-	comms, err := coll.InitAll(ctx, b, 1, nil)
-	if err != nil {
-		return err
-	}
-	return comms[0].Device().Close()
-}
-
 func (c *conformCommand) write(out io.Writer, report *conformance.Report, stopped error) error {
 	switch {
 	case c.asJSON:
@@ -137,12 +119,6 @@ func (c *conformCommand) write(out io.Writer, report *conformance.Report, stoppe
 	}
 	_, err := fmt.Fprintln(out, report)
 	return err
-}
-
-func writeJSON(out io.Writer, value any) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(value)
 }
 
 // adviseSharing says how to run the cases that were skipped for want of devices.

@@ -2,13 +2,11 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,28 +23,23 @@ type diffCommand struct {
 }
 
 func newDiffCommand() *cobra.Command {
-	cmd, run := newDiffRunCommand("diff", "Compare a backend with the simulator, telling rounding from bugs"), newDiffRunCommand("run", "The same as diff")
-	cmd.AddCommand(run, newDiffCheckCommand())
-	return cmd
-}
-
-func newDiffRunCommand(name, short string) *cobra.Command {
 	var c diffCommand
 	cmd := &cobra.Command{
-		Use:   name,
-		Short: short,
+		Use:   "diff",
+		Short: "Compare a backend with the simulator, telling rounding from bugs",
 		Long: `diff runs seeded programs on a backend and on the simulator. Each call's result is
-identical, explained by a named legal order, within the bound for any order, a known
-fault of that release, or wrong. The first wrong one is shrunk and printed as a Go test.
+identical to that of the simulator's ring, explained by a named legal order, within the
+bound for any order, a known fault of that release, or wrong. The first wrong one is
+shrunk and printed as a Go test.
 
 The exit status is 1 if a call was wrong or if none was checked.`,
 		Example: `  goccl diff --algo tree --channels 2                     # the simulator against its defaults
   goccl diff --backend gpu --record h100.goccl            # on a GPU host
   goccl diff --backend gpu --processes                    # several ranks, even on one GPU
   goccl diff check h100.goccl                             # anywhere`,
-		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
+	cmd.AddCommand(newDiffCheckCommand())
 	c.backend.register(cmd)
 	flags := cmd.Flags()
 	flags.IntVar(&c.options.Programs, "programs", diff.DefaultPrograms, "how many programs to run")
@@ -78,11 +71,13 @@ func (c *diffCommand) run(cmd *cobra.Command) error {
 	case c.options.Record == "-":
 		return errors.New("--record -: a recording cannot go to standard output; name a file")
 	case changed("program"):
-		if err := c.readProgram(); err != nil {
+		text, err := untilInterrupt(cmd.Context(), c.readProgram)
+		if err != nil {
 			return fmt.Errorf("--program: %w", err)
 		}
+		c.options.Program = text
 	}
-	b, err := c.backend.open()
+	b, err := untilInterrupt(cmd.Context(), c.backend.open)
 	if err != nil {
 		return err
 	}
@@ -91,29 +86,24 @@ func (c *diffCommand) run(cmd *cobra.Command) error {
 
 const maxProgramBytes = 16 << 20
 
-func (c *diffCommand) readProgram() error {
+func (c *diffCommand) readProgram() (string, error) {
 	file, err := os.Open(c.programFile)
 	if err != nil {
-		return err
+		return "", err
 	}
 	text, err := io.ReadAll(io.LimitReader(file, maxProgramBytes+1))
-	switch c.options.Program = string(text); {
+	switch {
 	case len(text) > maxProgramBytes:
 		err = fmt.Errorf("%s passes the limit of %d MiB", c.programFile, maxProgramBytes>>20)
-	case err == nil && strings.TrimSpace(c.options.Program) == "":
+	case err == nil && strings.TrimSpace(string(text)) == "":
 		err = fmt.Errorf("%s is empty", c.programFile)
 	}
-	return errors.Join(err, file.Close())
+	return string(text), errors.Join(err, file.Close())
 }
 
 func (c *diffCommand) compare(cmd *cobra.Command, b coll.Backend) (err error) {
 	ctx, line, devices := cmd.Context(), newProgress(cmd.ErrOrStderr()), b.Info().Devices
-	if !c.inProcesses || c.backend.name == "sim" {
-		if err := tryOneRank(ctx, b, c.options.Timeout); err != nil {
-			return err
-		}
-	}
-	if err := c.backend.tryAlgorithm(ctx, b); err != nil {
+	if err := c.backend.try(ctx, b, c.inProcesses, c.options.Timeout); err != nil {
 		return err
 	}
 	c.options.Progress = func(done, total, wrong int) { line.update(done, total, fmt.Sprintf("%d wrong", wrong)) }
@@ -139,38 +129,4 @@ func (c *diffCommand) compare(cmd *cobra.Command, b coll.Backend) (err error) {
 		err = fmt.Errorf("writing the report: %w", err)
 	}
 	return cmp.Or(stopped, err, checkFailed(report.Err()))
-}
-
-// diffJob is one rank of a program. Its result reaches the parent through a pipe.
-var diffJob = rankproc.Job[[]byte, []byte]{
-	Name: "diff",
-	Work: func(ctx context.Context, p *rankproc.Peer, job []byte, report func([]byte) error) error {
-		return p.RunRank(ctx, nil, func(ctx context.Context, c *coll.Comm) error {
-			result, err := diff.RunRank(ctx, c, job)
-			if err != nil {
-				return err
-			}
-			return report(result)
-		})
-	},
-}
-
-// startProcesses makes the options run rank r in process r.
-func (c *diffCommand) startProcesses(ctx context.Context, devices int, log io.Writer) (*rankproc.Pool, error) {
-	ranks := cmp.Or(c.options.MaxRanks, min(max(devices, sharingRanks), diff.DefaultMaxRanks))
-	pool := rankproc.NewPool(rankproc.Options{
-		Args: c.backend.args(), ShareDevices: ranks > devices, Output: log, Grace: min(c.options.Timeout*3/4, 1500*time.Millisecond),
-	})
-	if err := pool.Start(ctx, ranks); err != nil {
-		return nil, errors.Join(fmt.Errorf("starting the processes: %w", err), pool.Close())
-	}
-	c.options.MaxRanks = ranks
-	c.options.Start = func(ctx context.Context, size int, job []byte) ([][]byte, error) {
-		results := make([][]byte, size)
-		return results, diffJob.Run(ctx, pool, size, job, func(rank int, result []byte) error {
-			results[rank] = result
-			return nil
-		})
-	}
-	return pool, nil
 }

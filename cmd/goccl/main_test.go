@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
@@ -26,7 +27,7 @@ func runScripts(t *testing.T, dir string, variables ...string) {
 			env.Vars = append(env.Vars, variables...)
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": expectStatus, "await": awaitFile},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"status": expectStatus, "await": awaitFile, "hold": holdPipe},
 	})
 }
 
@@ -38,6 +39,17 @@ func awaitFile(ts *testscript.TestScript, _ bool, args []string) {
 		}
 	}
 	ts.Fatalf("%s did not appear", args[0])
+}
+
+// holdPipe is the script command "hold FIFO", which waits for a reader and then keeps it waiting.
+func holdPipe(ts *testscript.TestScript, _ bool, args []string) {
+	for began := time.Now(); time.Since(began) < time.Minute; time.Sleep(time.Millisecond) {
+		if pipe, err := os.OpenFile(ts.MkAbs(args[0]), os.O_WRONLY|syscall.O_NONBLOCK, 0); err == nil {
+			ts.Defer(func() { _ = pipe.Close() })
+			return
+		}
+	}
+	ts.Fatalf("nothing read %s", args[0])
 }
 
 // expectStatus is the script command "status N PROGRAM ARGS...": an exec that

@@ -2,7 +2,9 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,10 +16,10 @@ import (
 )
 
 // writeWhole writes all that produce gives to a file, or to standard output if path is
-// empty or "-". After a failure an existing file is as it was.
+// empty or "-". After a failure or an interrupt, an existing file is as it was.
 func writeWhole(cmd *cobra.Command, path string, produce func(io.Writer) error) error {
 	var content bytes.Buffer
-	if err := produce(&content); err != nil {
+	if err := cmp.Or(produce(&content), cmd.Context().Err()); err != nil {
 		return err
 	}
 	if path == "" || path == "-" {
@@ -51,4 +53,10 @@ func replaceFile(path string, content []byte) error {
 		_ = os.Remove(draft) // it may not exist
 	}
 	return err
+}
+
+func writeJSON(out io.Writer, value any) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
 }

@@ -71,3 +71,14 @@ func (p *progress) clear() {
 		p.shown = 0
 	}
 }
+
+// clearFirst is a writer that may share a terminal with a progress line.
+type clearFirst struct {
+	line *progress
+	io.Writer
+}
+
+func (c clearFirst) Write(text []byte) (int, error) {
+	c.line.clear()
+	return c.Writer.Write(text)
+}

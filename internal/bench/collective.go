@@ -7,6 +7,7 @@ import (
 
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // collective is one of nccl-tests' programs.
@@ -123,7 +124,8 @@ func findCollective(name string) (*collective, error) {
 			return c, nil
 		}
 	}
-	return nil, fmt.Errorf("unknown collective %q; want one of %s", name, strings.Join(Collectives(), ", "))
+	hint := suggest.Hint(strings.TrimSuffix(name, "_perf"), Collectives()...)
+	return nil, fmt.Errorf("unknown collective %q; want one of %s%s", name, strings.Join(Collectives(), ", "), hint)
 }
 
 func (c *collective) program() string { return c.name + "_perf" }

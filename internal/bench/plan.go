@@ -11,6 +11,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
 	"github.com/goccl/goccl/internal/rankproc"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // plan is a run's options, checked and resolved.
@@ -101,10 +102,26 @@ func (p *plan) checkDevices() error {
 		p.Threads, p.GPUs, p.localRanks(), p.firstDevice, p.backend.Name, p.backend.Devices, advice)
 }
 
-func (p *plan) chooseTypes() error {
-	var names []string
+// Types returns nccl-tests' names for [Options.Type], which also takes those of [dtype.Parse].
+func Types() (names []string) {
 	for _, t := range dtype.Types() {
 		names = append(names, typeNames[t])
+	}
+	return append(names, "all")
+}
+
+// Operators returns the names that [Options.Op] takes.
+func Operators() (names []string) {
+	for _, o := range operators {
+		names = append(names, o.name)
+	}
+	return append(names, "all")
+}
+
+func (p *plan) chooseTypes() error {
+	spellings := Types()
+	for _, t := range dtype.Types() {
+		spellings = append(spellings, t.String())
 		usable := !p.collective.reduces || slices.Contains(p.backend.Reduces, t)
 		inUpstream := t != dtype.Float8E4M3FNUZ && t != dtype.Float8E5M2FNUZ
 		parsed, _ := dtype.Parse(p.Type)
@@ -115,13 +132,11 @@ func (p *plan) chooseTypes() error {
 			p.types = append(p.types, t)
 		}
 	}
-	return refuse(p.types == nil, "-d (--datatype) is %q, want one of %s, all", p.Type, strings.Join(names, ", "))
+	return refuse(p.types == nil, "-d (--datatype) is %q, want one of %s%s", p.Type, strings.Join(Types(), ", "), suggest.Hint(p.Type, spellings...))
 }
 
 func (p *plan) chooseOps() error {
-	var names []string
 	for _, o := range operators {
-		names = append(names, o.name)
 		if strings.EqualFold(p.Op, o.name) || p.Op == "all" {
 			if !p.collective.reduces {
 				o.op = 0
@@ -131,7 +146,7 @@ func (p *plan) chooseOps() error {
 	}
 	switch {
 	case p.ops == nil:
-		return fmt.Errorf("-o (--op) is %q, want one of %s, all", p.Op, strings.Join(names, ", "))
+		return fmt.Errorf("-o (--op) is %q, want one of %s%s", p.Op, strings.Join(Operators(), ", "), suggest.Hint(p.Op, Operators()...))
 	case p.collective == hypercube:
 		p.ops = []operator{{name: ""}}
 	case !p.collective.reduces && p.collective != sendRecv: // nccl-tests labels sendrecv's rows with -o

@@ -8,6 +8,7 @@ import (
 	"sort"
 	"strings"
 
+	"github.com/goccl/goccl/internal/suggest"
 	"github.com/goccl/goccl/internal/topology"
 )
 
@@ -42,7 +43,8 @@ func (p *Program) makeProfiles() error {
 		}
 	}
 	if p.profiles == nil {
-		return fmt.Errorf("system %s has no protocol %q, only %s", p.system.Name, p.options.Protocol, strings.Join(names, ", "))
+		return fmt.Errorf("system %s has no protocol %q, only %s%s",
+			p.system.Name, p.options.Protocol, strings.Join(names, ", "), suggest.Hint(p.options.Protocol, names...))
 	}
 	return nil
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // reader keeps the first error in a file. After one, its methods return harmless values.
@@ -36,7 +38,7 @@ func (r *reader) object(v *value, what string, keys ...string) object {
 		name := folded(member.key)
 		switch at := slices.IndexFunc(keys, func(key string) bool { return folded(key) == name }); {
 		case at < 0:
-			r.fail(member, "unknown key %.40q in %s, want one of %s", member.key, what, strings.Join(keys, ", "))
+			r.fail(member, "unknown key %.40q in %s, want one of %s%s", member.key, what, strings.Join(keys, ", "), suggest.Hint(member.key, keys...))
 		case seen[at]:
 			r.fail(member, "%s has %q twice", what, keys[at])
 		default:

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // Layout is how many of a preset's parts there are. Zero fields take the usual values.
@@ -77,7 +78,7 @@ func Preset(name string, l Layout) (*System, error) {
 			return p.system(l)
 		}
 	}
-	return nil, fmt.Errorf("unknown system %q, want one of %s", name, strings.Join(Presets(), ", "))
+	return nil, fmt.Errorf("unknown system %q, want one of %s%s", name, strings.Join(Presets(), ", "), suggest.Hint(name, Presets()...))
 }
 
 const maxNICs = 1024

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/goccl/goccl/internal/schedule"
+	"github.com/goccl/goccl/internal/suggest"
 )
 
 // Choice is the set of algorithms that each collective may use. The zero Choice allows all.
@@ -81,7 +82,7 @@ func splitOn(text string, separator rune) []string {
 func lookUp(what, name string, names []string) (int, error) {
 	at := slices.IndexFunc(names, func(known string) bool { return strings.EqualFold(known, strings.TrimSpace(name)) })
 	if at < 0 {
-		return 0, fmt.Errorf("unknown %s %q, want one of %s", what, name, strings.Join(names, ", "))
+		return 0, fmt.Errorf("unknown %s %q, want one of %s%s", what, name, strings.Join(names, ", "), suggest.Hint(name, names...))
 	}
 	return at, nil
 }

@@ -1,0 +1,46 @@
+package main
+
+import (
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+)
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "goccl",
+		Short: "Time and check NCCL's collectives, with or without a GPU",
+		Long: `goccl times and checks NCCL's collective operations, on a simulator or on GPUs.
+
+Results go to standard output, and progress to standard error if it is a terminal.
+The exit status is 0 if all is well, 1 if a check failed, and 2 for any other error.
+Ctrl-C stops a command, with status 2; a second one ends the process at once.`,
+		Example: `  goccl bench all_reduce -b 8 -e 16M -f 2 -t 8 -z 2   # time and check a sweep on 8 ranks
+  goccl conform                                       # check the backend against NCCL's rules
+  goccl info                                          # show the libraries and GPUs of this host`,
+		Version:       version(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.AddCommand(newAlgoCommand(), newBenchCommand(), newConformCommand(), newDiffCommand(), newInfoCommand())
+	addCompletion(root)
+	explainMistakes(root)
+	abandonOnInterrupt(root, "goccl algo", "goccl diff check", "goccl info")
+	return root
+}
+
+// eachCommand visits cmd and all commands below it.
+func eachCommand(cmd *cobra.Command, visit func(*cobra.Command)) {
+	visit(cmd)
+	for _, sub := range cmd.Commands() {
+		eachCommand(sub, visit)
+	}
+}
+
+// version returns the module version that the Go tool recorded in the binary.
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
