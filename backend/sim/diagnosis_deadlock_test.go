@@ -140,3 +140,24 @@ var deadlocks = []misuse{
 		return c.Do(ctx, sumOf(zeros(1)))
 	}},
 }
+
+func TestCommunicatorsHaveDistinctNames(t *testing.T) {
+	ctx, b := t.Context(), sim.New(nil)
+	for _, tt := range []struct {
+		devices []int
+		want    string
+	}{{[]int{0, 1}, "comm1"}, {[]int{3, 2}, "comm1@2"}, {[]int{1, 0}, "comm2"}, {[]int{2, 1}, "comm3@1"}} {
+		id := given(coll.NewID(b))
+		for _, err := range eachRank(2, func(rank int) error {
+			d := given(coll.OpenDevice(b, tt.devices[rank]))
+			t.Cleanup(func() { _ = d.Close() })
+			c := given(coll.Init(ctx, d, id, rank, 2, nil))
+			defer func() { _ = c.Close() }()
+			return c.Do(ctx, coll.Broadcast(zeros(1), zeros(1), rank))
+		}) {
+			if got := factsOf(t, err, coll.ErrMismatch).Comm; got != tt.want {
+				t.Errorf("the communicator on devices %v is %q, want %q", tt.devices, got, tt.want)
+			}
+		}
+	}
+}

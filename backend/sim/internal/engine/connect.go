@@ -25,12 +25,32 @@ func (e *Engine) NewID(listen bool) (backend.ID, error) {
 	if err != nil {
 		return id, &backend.Error{Class: backend.ErrInvalidUsage, Cause: err, Call: "NewID", Rank: -1, Detail: err.Error()}
 	}
-	mt.name = func() string {
-		d := mt.guests[0].device
-		d.comms++
-		return "comm" + strconv.Itoa(d.comms)
-	}
+	mt.name = mt.newName
 	return id, nil
+}
+
+// newName names the communicator of an Init, alike in every run. Its number sets it apart from
+// those that share a device with it, and its lowest device from those that share none.
+func (mt *meeting) newName() string {
+	latest, lowest := 0, mt.guests[0].place
+	for _, g := range mt.guests {
+		latest, lowest = max(latest, g.device.comms), min(lowest, g.place)
+	}
+	name := "comm" + strconv.Itoa(latest+1)
+	if lowest > 0 {
+		name += "@" + strconv.Itoa(lowest)
+	}
+	mt.useName(name)
+	return name
+}
+
+// useName keeps the guests' devices from giving out the number in a name from newName again.
+func (mt *meeting) useName(name string) {
+	var number int
+	_, _ = fmt.Sscanf(name, "comm%d", &number) // any other name uses up none
+	for _, g := range mt.guests {
+		g.device.comms = max(g.device.comms, number)
+	}
 }
 
 // newMeeting returns a new ID and its meeting.

@@ -11,7 +11,6 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/backend/sim/internal/wire"
-	"github.com/goccl/goccl/internal/callkind"
 )
 
 const (
@@ -187,9 +186,7 @@ func (n *network) connectAll(roster *wire.Roster) {
 			n.peers = append(n.peers, p)
 		}
 	}
-	if first := mt.guests[0]; first != nil && first.call.Kind == callkind.Init {
-		first.device.comms++
-	}
+	mt.useName(roster.Name)
 	mt.succeed(e.newComm(roster.Name, seats, roster.Comm))
 }
 

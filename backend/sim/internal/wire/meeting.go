@@ -49,7 +49,7 @@ type Join struct {
 	Present bool // it is a rank of the communicator that grows
 	Seat    Seat
 	Device  int
-	Comms   int              // made so far with rank 0 on that device
+	Comms   int              // the highest number in the name of a communicator on that device
 	Options []diagnose.Field // the simulator's, that decide results
 }
 
