@@ -15,7 +15,7 @@ cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
-CGO_ENABLED=1 go build -buildmode=c-shared -trimpath -ldflags=-extldflags=-Wl,-soname,libnccl.so.2 -o "$work/libnccl.so.2" ./cmd/libnccl
+CGO_ENABLED=1 go build -buildmode=c-shared -trimpath -ldflags='-s -w -extldflags=-Wl,-soname,libnccl.so.2' -o "$work/libnccl.so.2" ./cmd/libnccl
 mv -f "$work/libnccl.so.2" "$prefix/lib/"
 for name in libnccl.so librccl.so.1 librccl.so; do
 	ln -sf libnccl.so.2 "$prefix/lib/$name"

@@ -95,13 +95,13 @@ func fails(t *testing.T, env []string, command ...string) string {
 }
 
 // passesEachCase runs each named case of a client in a process of its own, and returns their outputs.
-func passesEachCase(t *testing.T, client string) map[string]string {
-	names, err := run(t, nil, client)
+func passesEachCase(t *testing.T, client string, env ...string) map[string]string {
+	names, err := run(t, env, client)
 	require.NoError(t, err)
 	require.NotEmpty(t, names)
 	outputs := make(map[string]string)
 	for name := range strings.FieldsSeq(names) {
-		t.Run(name, func(t *testing.T) { outputs[name] = passes(t, nil, client, name) })
+		t.Run(name, func(t *testing.T) { outputs[name] = passes(t, env, client, name) })
 	}
 	return outputs
 }

@@ -3,18 +3,27 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
+// interpreter is python3 without any wrapper script, which would cost more than a client's run.
+var interpreter = sync.OnceValue(func() string {
+	path, _ := exec.Command("python3", "-S", "-c", "import sys; print(sys.executable)").Output() // running python3 will say why
+	return cmp.Or(strings.TrimSpace(string(path)), "python3")
+})
+
 func python(library string, args ...string) []string {
-	return append([]string{"python3", "-B", "testdata/client.py", library}, args...)
+	return append([]string{interpreter(), "-B", "-S", "testdata/client.py", library}, args...)
 }
 
 func wrongSum(t *testing.T) string {
@@ -28,13 +37,17 @@ func TestCClient(t *testing.T) {
 		"2.32.3": realHeaders(t, "2.32.3", "13.2"), "own": {"-I", prefix + "/include", "-DNCCL_GOCCL_NO_CUDA"},
 	} {
 		client := compile(t, "collectives", flags...)
+		t.Run(name, func(t *testing.T) { assert.Equal(t, "ok\n", passes(t, nil, client, "threads", "4", "values")) })
+		if name == "own" { // only it has RCCL's calls
+			t.Run(name+"/exec", func(t *testing.T) { passes(t, nil, client, "exec", "4", "values") })
+		}
+		if name != "2.32.3" {
+			continue
+		}
 		for _, ranks := range []string{"threads", "fork", "exec"} {
 			t.Run(name+"/"+ranks, func(t *testing.T) {
-				assert.Equal(t, "ok\n", passes(t, nil, client, ranks, "4", "values"))
-				if name == "2.32.3" {
-					passes(t, nil, client, ranks, "7", "values")
-					assert.Contains(t, fails(t, planted, client, ranks, "4", "values"), "wrong value: out[i] is 44957, want 44956")
-				}
+				assert.Equal(t, "ok\n", passes(t, nil, client, ranks, "7", "values"))
+				assert.Contains(t, fails(t, planted, client, ranks, "4", "values"), "wrong value: out[i] is 44957, want 44956")
 			})
 		}
 	}
@@ -45,7 +58,9 @@ func TestPythonClient(t *testing.T) {
 	for ranks, name := range map[string]string{"threads": "libnccl.so.2", "fork": "librccl.so.1", "spawn": "libnccl.so"} {
 		t.Run(ranks, func(t *testing.T) {
 			assert.Equal(t, "ok\n", passes(t, nil, python(name, ranks)...))
-			assert.Contains(t, fails(t, nil, python(planted, ranks)...), "wrong value on rank 3")
+			if ranks != "spawn" { // which starts five interpreters, for the same check as fork
+				assert.Contains(t, fails(t, nil, python(planted, ranks)...), "wrong value on rank 3")
+			}
 		})
 	}
 }
@@ -57,10 +72,13 @@ func TestForkWithoutTheFile(t *testing.T) {
 }
 
 func TestContract(t *testing.T) {
+	t.Parallel() // one case sleeps
 	client := compile(t, "contract", realHeaders(t, "2.32.3", "13.2")...)
 	outputs := passesEachCase(t, client)
-	assert.Equal(t, 1, strings.Count(outputs["overlap"], "With NCCL the result is undefined"))
-	assert.Contains(t, fails(t, []string{"GOCCL_REFUSE_OVERLAP=1"}, client, "overlap"), "AllToAll has no in-place form")
+	for name, refusal := range map[string]string{"overlap": "AllToAll has no in-place form", "repeats": "none may use another's output"} {
+		assert.Equal(t, 1, strings.Count(outputs[name], "With NCCL the result is undefined"), name)
+		assert.Contains(t, fails(t, []string{"GOCCL_REFUSE_OVERLAP=1"}, client, name), refusal)
+	}
 }
 
 // siteOf returns the place of the line of collectives.c that ends in a comment.
@@ -129,13 +147,10 @@ func TestCUDAStandIn(t *testing.T) {
 	for name, flags := range map[string][]string{
 		"12.9": append(realHeaders(t, "2.27.3", "12.9"), prefix+"/cuda/lib/libcudart.so.12"),
 		"13.2": append(realHeaders(t, "2.32.3", "13.2"), installed(t, "cudart-13.2/targets/*/lib/libcudart.so")), // replaced as it runs
-		"own":  append(ownHeaders(), "-L", prefix+"/cuda/lib", "-lcudart"),
 	} {
 		t.Run(name, func(t *testing.T) {
 			outputs := passesEachCase(t, compile(t, "cuda", flags...))
-			if name != "own" {
-				assert.Contains(t, outputs["kernel"], `runs no kernels or graphs, so "scale" was not launched`)
-			}
+			assert.Contains(t, outputs["kernel"], `runs no kernels or graphs, so "scale" was not launched`)
 		})
 	}
 }

@@ -79,7 +79,7 @@ func withPkgConfig(t *testing.T, source string, packages ...string) string {
 }
 
 func TestPkgConfig(t *testing.T) {
-	passes(t, []string{"LD_LIBRARY_PATH="}, withPkgConfig(t, "testdata/cuda.c", "nccl", "goccl-cudart"), "one_thread")
+	passesEachCase(t, withPkgConfig(t, "testdata/cuda.c", "nccl", "goccl-cudart"), "LD_LIBRARY_PATH=")
 }
 
 func TestManualsExample(t *testing.T) {

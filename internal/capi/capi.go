@@ -51,13 +51,15 @@ type Hooks struct {
 	Use func(t Thread, function string, c *Comm) error
 	// Failed is told of each error, also of those that arise after their call has returned.
 	Failed func(function string, err error)
+	// Warn is told of a wait that looks like a mistake, and cannot be proved one.
+	Warn func(text string)
 	// Describe words an error for ncclGetLastError.
 	Describe func(err error) string
 	// Background must arrange that job runs. The communicators are in progress until it ends.
 	// If the job is only a launch, which waits for nothing but the Launch hook, work is set.
 	Background func(comms []*Comm, work []Work, job func())
-	// Overlapped, if set, allows exchanges whose input is also an output of their group, which
-	// NCCL runs with undefined results. They read a copy, and it is told why they would have been refused.
+	// Overlapped, if set, allows exchanges whose input is also an output of their group, and calls
+	// that their group repeats. They work on copies, and it is told why they would have been refused.
 	Overlapped func(refusal error)
 	// Launch must call launch, which queues the work, unless ctx ends first.
 	Launch func(ctx context.Context, work []Work, launch func() error) error

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll"
@@ -20,8 +21,9 @@ type Comm struct {
 	stopped context.Context // ends when this rank stops the communicator's work
 	stop    context.CancelFunc
 	halted  sync.Once
+	used    atomic.Bool // it has been given work
 
-	// These are set before the communicator is first ready.
+	// These are set, under mu, before the communicator is first ready.
 	comm    *coll.Comm
 	lineage string
 	last    *coll.Event // follows its latest launch
@@ -32,6 +34,7 @@ type Comm struct {
 	noted         bool // the simulator's failure has been made the last error
 	finalized     bool
 	revoked       bool
+	released      bool
 	splits        int
 	ops           map[int]userOp
 	registrations map[uintptr]registration
@@ -96,9 +99,26 @@ func (c *Comm) connected(comm *coll.Comm, lineage string, err error) error {
 	if err != nil {
 		return err
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.released {
+		return errors.Join(errNotMade, comm.Abort())
+	}
 	c.comm, c.lineage = comm, lineage
 	c.last, err = c.device.NewEvent()
 	return err
+}
+
+var errNotMade = badArgument("the communicator's init is in progress, has failed or was aborted")
+
+// made refuses a communicator that has never been ready.
+func (c *Comm) made() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.comm == nil {
+		return errNotMade
+	}
+	return nil
 }
 
 // poison makes a failure stick to a nonblocking communicator. One that is in progress

@@ -41,7 +41,7 @@ func (r request) addWork(g *group, w Work, stream uintptr, build func(*operands)
 	if err != nil {
 		return err
 	}
-	w.Peer, w.exchange = o.peer, o.exchange
+	w.Peer, w.form = o.peer, o.form
 	g.join(w.Comm)
 	g.work = append(g.work, w)
 	return nil
@@ -50,37 +50,41 @@ func (r request) addWork(g *group, w Work, stream uintptr, build func(*operands)
 func (r request) allReduce() error {
 	return r.queue(backend.AllReduce, 5, func(o *operands) coll.Call {
 		o.setElements(2)
-		return coll.AllReduce(o.block(0), o.block(1), o.op())
+		op := o.op()
+		return o.moving(o.block, o.block, func(send, recv coll.Buffer) coll.Call { return coll.AllReduce(send, recv, op) })
 	})
 }
 
 func (r request) allReduceWithBias() error {
 	return r.queue(backend.AllReduceWithBias, 5, func(o *operands) coll.Call {
 		o.setElements(2)
-		return coll.AllReduceWithBias(o.block(0), o.block(1), o.block(7), o.op())
+		bias, op := o.side(o.block(7)).buffers[0], o.op()
+		return o.moving(o.block, o.block, func(send, recv coll.Buffer) coll.Call { return coll.AllReduceWithBias(send, recv, bias, op) })
 	})
 }
 
 func (r request) reduce() error {
 	return r.queue(backend.Reduce, 6, func(o *operands) coll.Call {
-		o.setPeer(r.Int(5))
+		root := o.setPeer(5)
 		o.setElements(2)
-		return coll.Reduce(o.block(0), o.atRoot(o.block, 1), o.op(), o.peer)
+		op := o.op()
+		return o.moving(o.block, o.atRoot(o.block), func(send, recv coll.Buffer) coll.Call { return coll.Reduce(send, recv, op, root) })
 	})
 }
 
 func (r request) reduceScatter() error {
 	return r.queue(backend.ReduceScatter, 5, func(o *operands) coll.Call {
 		o.setElements(2)
-		return coll.ReduceScatter(o.blocks(0), o.block(1), o.op())
+		op := o.op()
+		return o.moving(o.blocks, o.block, func(send, recv coll.Buffer) coll.Call { return coll.ReduceScatter(send, recv, op) })
 	})
 }
 
 func (r request) broadcast() error {
 	return r.queue(backend.Broadcast, 5, func(o *operands) coll.Call {
-		o.setPeer(r.Int(4))
+		root := o.setPeer(4)
 		o.setElements(2)
-		return coll.Broadcast(o.atRoot(o.block, 0), o.block(1), o.peer)
+		return o.moving(o.atRoot(o.block), o.block, func(send, recv coll.Buffer) coll.Call { return coll.Broadcast(send, recv, root) })
 	})
 }
 
@@ -92,58 +96,53 @@ func (r request) bcast() error {
 func (r request) allGather() error {
 	return r.queue(backend.AllGather, 4, func(o *operands) coll.Call {
 		o.setElements(2)
-		return coll.AllGather(o.block(0), o.blocks(1))
+		return o.moving(o.block, o.blocks, coll.AllGather)
 	})
 }
 
 func (r request) gather() error {
 	return r.queue(backend.Gather, 5, func(o *operands) coll.Call {
-		o.setPeer(r.Int(4))
+		root := o.setPeer(4)
 		o.setElements(2)
-		return coll.Gather(o.block(0), o.atRoot(o.blocks, 1), o.peer)
+		return o.moving(o.block, o.atRoot(o.blocks), func(send, recv coll.Buffer) coll.Call { return coll.Gather(send, recv, root) })
 	})
 }
 
 func (r request) scatter() error {
 	return r.queue(backend.Scatter, 5, func(o *operands) coll.Call {
-		o.setPeer(r.Int(4))
+		root := o.setPeer(4)
 		o.setElements(2)
-		return coll.Scatter(o.atRoot(o.blocks, 0), o.block(1), o.peer)
+		return o.moving(o.atRoot(o.blocks), o.block, func(send, recv coll.Buffer) coll.Call { return coll.Scatter(send, recv, root) })
 	})
 }
 
 func (r request) allToAll() error {
 	return r.queue(backend.AllToAll, 4, func(o *operands) coll.Call {
 		o.setElements(2)
-		o.input(o.blocks(0))
-		recv := o.output(o.blocks(1))
-		return o.exchanging(func(send []coll.Buffer) coll.Call { return coll.AllToAll(send[0], recv[0]) })
+		return o.moving(o.blocks, o.blocks, coll.AllToAll)
 	})
 }
 
 func (r request) allToAllV() error {
 	return r.queue(backend.AllToAllV, 7, func(o *operands) coll.Call {
 		o.setType(6)
-		o.input(o.list(0)...)
-		recv := o.output(o.list(3)...)
-		return o.exchanging(func(send []coll.Buffer) coll.Call { return coll.AllToAllV(send, recv) })
+		return o.formed(o.side(o.list(0)...), o.side(o.list(3)...), coll.AllToAllV)
 	})
 }
 
 func (r request) send() error {
 	return r.queue(backend.Send, 4, func(o *operands) coll.Call {
-		o.setPeer(r.Int(3))
+		peer := o.setPeer(3)
 		o.setElements(1)
-		o.input(o.block(0))
-		return o.exchanging(func(send []coll.Buffer) coll.Call { return coll.Send(send[0], o.peer) })
+		return o.formed(o.side(o.block(0)), side{}, func(send, _ []coll.Buffer) coll.Call { return coll.Send(send[0], peer) })
 	})
 }
 
 func (r request) recv() error {
 	return r.queue(backend.Recv, 4, func(o *operands) coll.Call {
-		o.setPeer(r.Int(3))
+		peer := o.setPeer(3)
 		o.setElements(1)
-		return coll.Recv(o.output(o.block(0))[0], o.peer)
+		return o.formed(side{}, o.side(o.block(0)), func(_, recv []coll.Buffer) coll.Call { return coll.Recv(recv[0], peer) })
 	})
 }
 
@@ -158,7 +157,7 @@ func (o *operands) reserved(values ...int) {
 
 func (r request) putSignal() error {
 	return r.queue(backend.PutSignal, 9, func(o *operands) coll.Call {
-		o.setPeer(r.Int(3))
+		o.setPeer(3)
 		o.setElements(1)
 		o.reserved(r.Int(6), r.Int(7), r.Int(8))
 		w, err := o.comm.window(r.Args[4])
@@ -175,7 +174,7 @@ func (r request) putSignal() error {
 
 func (r request) signal() error {
 	return r.queue(backend.Signal, 4, func(o *operands) coll.Call {
-		o.setPeer(r.Int(0))
+		o.setPeer(0)
 		o.reserved(r.Int(1), r.Int(2), r.Int(3))
 		return coll.Signal(o.peer)
 	})
@@ -191,7 +190,7 @@ func (r request) waitSignal() error {
 		}
 		for _, wait := range array[waitDescriptor](r.Args[1], r.Int(0)) {
 			if err := r.queue(backend.WaitSignal, 2, func(o *operands) coll.Call {
-				o.setPeer(int(wait.peer))
+				o.checkPeer(int(wait.peer))
 				if o.reserved(int(wait.signal), int(wait.context)); wait.count < 1 {
 					o.refuse(badArgument("waiting for %d signals", wait.count))
 				}

@@ -21,7 +21,7 @@ type Work struct {
 	Kind   backend.Kind
 	Peer   int // or root
 	call   coll.Call
-	exchange
+	form
 }
 
 // Queue returns the stream that the work runs on. With no Stream that is its communicator's own.
@@ -132,12 +132,16 @@ func (r request) start(g *group) error {
 		g.settle(g.err)
 		return g.err
 	}
+	defer r.watchFirstCall(g)()
 	ctx, cancel := context.WithCancel(r.ctx)
 	job := &backgroundJob{cancel, make(chan struct{})}
 	for _, c := range g.comms {
 		c.mu.Lock()
 		if c.running = job; !c.config.blocking { // a watchdog must not see a blocking one in progress
 			c.state = errInProgress
+		}
+		if c.released { // before there was a job to interrupt
+			cancel()
 		}
 		c.mu.Unlock()
 	}

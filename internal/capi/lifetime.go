@@ -28,10 +28,19 @@ func (c *Comm) interrupt() {
 	}
 }
 
-// halt stops the communicator's work, and keeps it for Shrink.
+// halt stops the communicator's work, and keeps it for Shrink. The failure of that work no
+// longer counts, though a bad argument still does.
 func (c *Comm) halt() (err error) {
 	c.interrupt()
+	if err = c.made(); err != nil {
+		return err
+	}
 	c.halted.Do(func() { err = c.comm.Revoke() })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, sticks := errors.AsType[*Failure](c.state); !sticks {
+		c.state = nil
+	}
 	return err
 }
 
@@ -115,6 +124,13 @@ func (c *Comm) release(leave func(*coll.Comm) error) error {
 	c.library.mu.Lock()
 	delete(c.library.comms, c.handle)
 	c.library.mu.Unlock()
+	c.mu.Lock()
+	twice := c.released
+	c.released = true
+	c.mu.Unlock()
+	if twice { // by two threads at once
+		return nil
+	}
 	c.interrupt()
 	err := errors.Join(leave(c.comm), c.last.Close())
 	c.mu.Lock()

@@ -68,6 +68,9 @@ func (r request) registrable(c *Comm) (buf, loan coll.Buffer, err error) {
 
 func (r request) register() error {
 	c, err := r.lookup(0)
+	if err == nil {
+		err = c.made()
+	}
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ func (l *Library) dataType(number int) (dtype.Type, error) {
 // error, after which its results mean nothing.
 type operands struct {
 	request
-	exchange
+	form
 	group   *group
 	comm    *Comm
 	lends   bool // Host buffers will not do
@@ -46,8 +46,13 @@ type operands struct {
 
 func (o *operands) refuse(err error) { o.err = cmp.Or(o.err, err) }
 
-// setPeer takes the root or the peer.
-func (o *operands) setPeer(peer int) {
+// setPeer takes the root or the peer from argument i, and returns it.
+func (o *operands) setPeer(i int) int {
+	o.checkPeer(o.Int(i))
+	return o.peer
+}
+
+func (o *operands) checkPeer(peer int) {
 	if o.peer = peer; peer < 0 || peer >= o.comm.Size() {
 		o.refuse(badArgument("root or peer %d is not one of the %d ranks", peer, o.comm.Size()))
 	}
@@ -69,12 +74,12 @@ func (o *operands) setType(i int) {
 func (o *operands) block(i int) coll.Buffer  { return o.elements(o.Args[i], o.count, 1) }
 func (o *operands) blocks(i int) coll.Buffer { return o.elements(o.Args[i], o.count, o.comm.Size()) }
 
-// atRoot returns a buffer that only the root uses.
-func (o *operands) atRoot(get func(int) coll.Buffer, i int) coll.Buffer {
+// atRoot is get for a buffer that only the root uses.
+func (o *operands) atRoot(get func(int) coll.Buffer) func(int) coll.Buffer {
 	if o.comm.Rank() != o.peer {
-		return coll.Buffer{}
+		return func(int) coll.Buffer { return coll.Buffer{} }
 	}
-	return get(i)
+	return get
 }
 
 func (o *operands) elements(address, count uintptr, blocks int) coll.Buffer {
@@ -96,7 +101,9 @@ func (o *operands) buffer(address uintptr, size int, lend bool) coll.Buffer {
 		buf, err = o.comm.device.BorrowMemory(address, dtype.Uint8, size)
 		o.group.loans = append(o.group.loans, buf)
 	}
-	o.refuse(err)
+	if o.refuse(err); buf.Address() != 0 && address%uintptr(o.typ.Size()) != 0 {
+		o.refuse(badArgument("%#x is not aligned for %v, as memory that a device uses must be", address, o.typ))
+	}
 	return buf.As(o.typ)
 }
 

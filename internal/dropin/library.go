@@ -97,7 +97,7 @@ func (l *Library) start() {
 		Backend: simulator, Devices: cmp.Or(opts.Devices, schedule.MaxRanks), Capacity: deviceCapacity(), Stalled: stalled,
 	})
 	hooks := capi.Hooks{
-		Describe: l.describe, Failed: l.log.failed,
+		Describe: l.describe, Failed: l.log.failed, Warn: l.log.always,
 		Launch: func(_ context.Context, work []capi.Work, launch func() error) error {
 			return l.runtime.Launch(work, launch)
 		},
@@ -129,7 +129,7 @@ func deviceCapacity() uintptr {
 
 func (l *Library) warnOfOverlap(refusal error) {
 	l.warnedOfOverlap.Do(func() {
-		l.log.always(fmt.Sprintf("%s\n    With NCCL the result is undefined. Here such calls read a copy of their input; "+
+		l.log.always(fmt.Sprintf("%s\n    With NCCL the result is undefined. Here such calls read a copy of their input, and the last one writes; "+
 			"GOCCL_REFUSE_OVERLAP=1 makes them fail.", l.describe(refusal)))
 	})
 }

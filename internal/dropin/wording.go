@@ -39,7 +39,7 @@ const ownSite = `(?:\w+\.go:\d+|an unknown place)`
 var (
 	runtimeKernel   = regexp.MustCompile(`Kernel "(cuda\w+)"`) // copies and fills run as kernels
 	streamAtOwnSite = regexp.MustCompile(`the stream made at ` + ownSite)
-	atOwnSite       = regexp.MustCompile(`,? (?:allocated |made )?at ` + ownSite + `|, ` + ownSite + `| \(` + ownSite + `\)`)
+	atOwnSite       = regexp.MustCompile(`, allocated at ` + ownSite + `,|,? (?:allocated |made )?at ` + ownSite + `|, ` + ownSite + `| \(` + ownSite + `\)`)
 )
 
 // describe words an error for a C programmer.

@@ -4,10 +4,8 @@ The variables are set after the library has been loaded.
 """
 
 import ctypes
-import multiprocessing
 import os
 import sys
-from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from ctypes import byref, c_char_p, c_float, c_int, c_size_t, c_ubyte, c_void_p
 
 FLOAT32, FLOAT8_E4M3, SUM = 7, 10, 0
@@ -38,7 +36,12 @@ def run_rank(unique_id: bytes, rank: int) -> list[float]:
     return list(values)
 
 
-def check_sums(ranks: Executor) -> None:
+def check_sums(method: str) -> None:
+    # These take longer to import than the other commands take to run.
+    from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+    from multiprocessing import get_context
+
+    ranks = ThreadPoolExecutor(RANKS) if method == "threads" else ProcessPoolExecutor(RANKS, get_context(method))
     unique_id = UniqueId()
     check(nccl.ncclGetUniqueId(byref(unique_id)))
     want = [sum(range(RANKS)) * i for i in range(COUNT)]
@@ -65,13 +68,11 @@ def main() -> None:
         name, _, value = setting.partition("=")
         os.environ[name] = value
     match sys.argv[2]:
-        case "threads":
-            check_sums(ThreadPoolExecutor(RANKS))
-        case "fork" | "spawn" as method:
-            check_sums(ProcessPoolExecutor(RANKS, multiprocessing.get_context(method)))
+        case "threads" | "fork" | "spawn" as method:
+            check_sums(method)
         case "fork-deleted":
             os.unlink(sys.argv[1])
-            check_sums(ProcessPoolExecutor(RANKS, multiprocessing.get_context("fork")))
+            check_sums("fork")
         case "order":
             print("sum", int(sum_in_group([c_float(x) for x in (1, 1, 1, 2**24)], FLOAT32)))
         case "float8":

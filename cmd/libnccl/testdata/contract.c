@@ -136,6 +136,106 @@ static void nonblocking(void) {
   OK(ncclCommAbort(comms[0]));
 }
 
+static void init_nonblocking(ncclComm_t *comms, int size) {
+  ncclUniqueId id;
+  ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+  config.blocking = 0;
+  OK(ncclGetUniqueId(&id));
+  for (int i = 0; i < size; i++) GIVES(ncclInProgress, ncclCommInitRankConfig(&comms[i], size, id, i, &config));
+  for (int i = 0; i < size; i++) OK(settled(comms[i]));
+}
+
+// Rank 2 is late, gives another count, or aborts, and the others go on without it.
+static void nonblocking_recovery(void) {
+  enum { LATE, MISMATCH, ABORT };
+  for (int fault = LATE; fault <= ABORT; fault++) {
+    ncclComm_t comms[3], survivors[2];
+    int x[3][2] = {{0}};
+    init_nonblocking(comms, 3);
+    for (int i = 0; i < 2; i++) GIVES(ncclInProgress, ncclAllReduce(x[i], x[i], 1, ncclInt, ncclSum, comms[i], NULL));
+    if (fault == MISMATCH) GIVES(ncclInProgress, ncclAllReduce(x[2], x[2], 2, ncclInt, ncclSum, comms[2], NULL));
+    if (fault == ABORT) OK(ncclCommAbort(comms[2]));
+    for (int i = 0; i < 2 && fault != LATE; i++) GIVES(fault == ABORT ? ncclRemoteError : ncclInvalidUsage, settled(comms[i]));
+    for (int i = 0; i < 2; i++) OK(ncclCommShrink(comms[i], (int[]){2}, 1, &survivors[i], NULL, NCCL_SHRINK_ABORT));
+    for (int i = 0; i < 2; i++) OK(settled(comms[i]));
+    sum_in_group(survivors, ncclInProgress);
+    for (int i = 0; i < 2; i++) OK(ncclCommDestroy(comms[i]));
+  }
+}
+
+// Rank 1 never comes.
+static void unfinished_init(void) {
+  ncclUniqueId id;
+  ncclComm_t comm;
+  void *registration;
+  OK(ncclGetUniqueId(&id));
+  OK(ncclGroupStart());
+  OK(ncclCommInitRank(&comm, 2, id, 0));
+  GIVES(ncclInvalidArgument, ncclCommRegister(comm, &id, 1, &registration));
+  SAYS("init is in progress");
+  GIVES(ncclInvalidArgument, ncclCommRevoke(comm, 0));
+  SAYS("init is in progress");
+  OK(ncclCommAbort(comm));
+  GIVES(ncclInternalError, ncclGroupEnd());
+}
+
+static int stderr_pipe[2];
+
+static void *join_once_warned(void *comm) {
+  char warning[1000] = "";
+  int x = 2;
+  EQUAL(read(stderr_pipe[0], warning, sizeof warning - 1) > 0, 1);
+  dup2(STDOUT_FILENO, STDERR_FILENO);
+  if (!strstr(warning, "AllReduce on rank 0 has waited 3s for rank 1")) FAIL("the warning is %s", warning);
+  OK(ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comm, NULL));
+  return NULL;
+}
+
+static void forgotten_group(void) {
+  ncclComm_t comms[2];
+  pthread_t late;
+  int x = 1;
+  OK(ncclCommInitAll(comms, 2, NULL));
+  OK(pipe(stderr_pipe));
+  dup2(stderr_pipe[1], STDERR_FILENO);
+  OK(pthread_create(&late, NULL, join_once_warned, comms[1]));
+  OK(ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comms[0], NULL));
+  OK(pthread_join(late, NULL));
+  EQUAL(x, 3);
+}
+
+// Each of three ranks holds 2 and has the scalar 2. Buffers are at odd addresses.
+static void types_and_operators(void) {
+  static const struct { size_t size; uint64_t two, six, eight, twelve; } types[ncclNumTypes] = {
+      {1, 2, 6, 8, 12}, {1, 2, 6, 8, 12}, {4, 2, 6, 8, 12}, {4, 2, 6, 8, 12}, {8, 2, 6, 8, 12}, {8, 2, 6, 8, 12},
+      {2, 0x4000, 0x4600, 0x4800, 0x4a00}, {4, 0x40000000, 0x40c00000, 0x41000000, 0x41400000},
+      {8, 0x4000L << 48, 0x4018L << 48, 0x4020L << 48, 0x4028L << 48},
+      {2, 0x4000, 0x40c0, 0x4100, 0x4140}, {1, 0x40, 0x4c, 0x50, 0x54}, {1, 0x40, 0x46, 0x48, 0x4a}};
+  ncclComm_t comms[3];
+  ncclRedOp_t op;
+  OK(ncclCommInitAll(comms, 3, NULL));
+  for (int t = 0; t < ncclNumTypes; t++) {
+    uint64_t two = types[t].two, want[] = {types[t].six, types[t].eight, two, two, two, types[t].twelve, types[t].twelve};
+    for (int o = 0; o < ncclNumOps + 2; o++) {
+      uint64_t memory[3][2] = {{0}}, got = 0;
+      OK(ncclGroupStart());
+      for (int i = 0; i < 3; i++) {
+        char *x = memcpy((char *)memory[i] + 1, &two, types[t].size);
+        if ((op = o) >= ncclNumOps) OK(ncclRedOpCreatePreMulSum(&op, &two, t, o - ncclNumOps, comms[i]));
+        OK(ncclAllReduce(x, x, 1, t, op, comms[i], NULL));
+        if (op >= ncclNumOps) OK(ncclRedOpDestroy(op, comms[i]));
+      }
+      OK(ncclGroupEnd());
+      memcpy(&got, (char *)memory[2] + 1, types[t].size);
+      if (got != want[o]) FAIL("type %d with operator %d gave the bits %#lx, want %#lx", t, o, got, want[o]);
+    }
+  }
+  int x[2] = {0};
+  OK(ncclRedOpCreatePreMulSum(&op, (char *)x + 1, ncclInt, ncclScalarDevice, comms[0]));
+  GIVES(ncclInvalidArgument, ncclAllReduce(x, x, 1, ncclInt, op, comms[0], NULL));
+  SAYS("is not aligned for int32");
+}
+
 static void *wait_alone(void *comm) {
   int x = 0;
   if (ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comm, NULL) == ncclSuccess) FAIL("a call with no peer succeeded");
@@ -164,7 +264,8 @@ static void use_crosswise(struct rank *r) {
   OK(ncclBcast(&id, sizeof id, ncclChar, 0, comms[0], NULL));
   OK(ncclCommInitRank(&comms[1], 2, id, 1 - r->rank));
   GIVES(ncclInvalidUsage, ncclAllReduce(&x, &x, 1, ncclInt, ncclSum, comms[r->rank], NULL));
-  SAYS("in the same order on every rank");
+  SAYS("use the communicators in the same order on every rank");
+  SAYS("\"comm2\"");
 }
 
 static void deadlock_across_communicators(void) { on_threads(2, use_crosswise); }
@@ -216,6 +317,35 @@ static void exchange_in_place(struct rank *r) {
 
 static void overlap(void) { on_threads(2, exchange_in_place); }
 
+// As nccl-tests does with -m, when its buffers have room for only one call.
+static void repeat_in_group(struct rank *r) {
+  ncclComm_t comm = join(r);
+  int rank = r->rank, peer = 1 - rank, mine = 1 + rank, in_place = mine, sum = 0, at_root = 0, got = 0, all[2] = {1, 1}, chained;
+  const int sent[] = {7, 8, 9};
+  all[rank] = 5 + rank;
+  OK(ncclGroupStart());
+  for (int i = 0; i < 3; i++) {
+    OK(ncclAllReduce(&mine, &sum, 1, ncclInt, ncclSum, comm, NULL));
+    OK(ncclAllReduce(&in_place, &in_place, 1, ncclInt, ncclSum, comm, NULL));
+    OK(ncclReduce(&mine, &at_root, 1, ncclInt, ncclSum, 1, comm, NULL));
+    OK(ncclAllGather(&all[rank], all, 1, ncclInt, comm, NULL));
+    OK(ncclSend(&sent[i], 1, ncclInt, peer, comm, NULL));
+    OK(ncclRecv(&got, 1, ncclInt, peer, comm, NULL));
+  }
+  OK(ncclGroupEnd());
+  EQUAL(sum * 10 + in_place, 33);
+  EQUAL(at_root, 3 * rank);
+  EQUAL(all[0] * 10 + all[1], 56);
+  EQUAL(got, 9);
+
+  OK(ncclGroupStart());
+  for (int i = 0; i < 2; i++) OK(ncclAllReduce(&mine, &sum, 1, ncclInt, ncclSum, comm, NULL));
+  OK(ncclAllReduce(&sum, &chained, 1, ncclInt, ncclSum, comm, NULL));
+  GIVES(ncclInvalidArgument, ncclGroupEnd());
+}
+
+static void repeats(void) { on_threads(2, repeat_in_group); }
+
 // Each generation has a simulator of its own, in which its parent's handles are foreign.
 static void forks(void) {
   ncclComm_t comms[2];
@@ -238,5 +368,6 @@ int main(int argc, char **argv) {
   return run_case(argc, argv, (struct named_case[]){
     CASE(bad_handles), CASE(bad_buffers), CASE(addresses_wrap), CASE(groups_belong_to_threads), CASE(config_sizes),
     CASE(nonblocking), CASE(watchdog), CASE(deadlock_across_communicators), CASE(unrelated_communicators), CASE(grow),
-    CASE(overlap), CASE(forks), {0}});
+    CASE(nonblocking_recovery), CASE(unfinished_init), CASE(forgotten_group), CASE(types_and_operators), CASE(overlap),
+    CASE(repeats), CASE(forks), {0}});
 }

@@ -201,10 +201,20 @@ static void kernel(void) {
 }
 #endif
 
+static void freed_within_group(void) {
+  struct gpu g;
+  set_up(&g, 1, cudaStreamDefault);
+  OK(ncclGroupStart());
+  OK(all_reduce(&g, N));
+  OK(cudaFree(g.memory));
+  GIVES(ncclInvalidArgument, ncclGroupEnd());
+  SAYS("send was freed");
+}
+
 int main(int argc, char **argv) {
   return run_case(argc, argv, (struct named_case[]){
     CASE(one_thread), CASE(thread_per_device), CASE(streams_are_asynchronous), CASE(queued_mismatch), CASE(race), CASE(misuse),
-    CASE(null_stream_follows), CASE(describes_devices),
+    CASE(null_stream_follows), CASE(describes_devices), CASE(freed_within_group),
 #ifndef GOCCL_CUDA_RUNTIME_H
     CASE(kernel),
 #endif
