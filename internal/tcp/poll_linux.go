@@ -101,7 +101,8 @@ func (c *Conn) readAll() error {
 	err := p.raw.Read(func(fd uintptr) bool {
 		r.turn.Lock()
 		defer r.turn.Unlock()
-		for p.fd = fd; r.err == nil && c.readOnce(p.read); {
+		for more := true; more && r.err == nil; more = p.arrived {
+			p.readOnce(fd)
 		}
 		return r.err != nil
 	})
@@ -122,7 +123,10 @@ func (c *Conn) poll() bool { return c.readAs(c.poller.poll) }
 // lot. So the caller acts on all that a peer on this host said before now.
 func (c *Conn) CatchUp() {
 	const mostReads = 16
-	for i := 0; i < mostReads && c.readAs(c.poller.readOnce); i++ {
+	for range mostReads {
+		if !c.readAs(c.poller.readOnce) {
+			return
+		}
 	}
 }
 

@@ -191,8 +191,8 @@ func (e *Engine) sendRoster(mt *meeting, name string, seats []seat) uint64 {
 	n, roster := seats[at].device.network, wire.Roster{Comm: rand.Uint64(), Name: name}
 	numbers, places := make(map[*remote.Peer]int), make(map[int]bool)
 	for _, s := range seats {
-		p, address := s.device.process, netip.AddrPort{}
-		if address, places[s.place] = n.node.Address(), true; p != nil {
+		p, address := s.device.process, n.node.Address()
+		if places[s.place] = true; p != nil {
 			address = p.Address
 		}
 		if _, known := numbers[p]; !known {

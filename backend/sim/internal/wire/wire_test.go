@@ -67,7 +67,7 @@ func TestEveryMessageArrivesWholeOrNotAtAll(t *testing.T) {
 		got, err := Parse(frame)
 		require.NoError(t, err)
 		assert.Equal(t, m, got)
-		for n := range len(frame) {
+		for n := range frame {
 			_, err := Parse(frame[:n])
 			assert.Error(t, err, "%T cut to %d bytes", m, n)
 		}
