@@ -90,7 +90,7 @@ func TestThePortingPageIsComplete(t *testing.T) {
 	require.Len(t, strings.Fields(cFunctions), 66)
 	assert.ElementsMatch(t, strings.Fields(cFunctions), documented)
 	for field := range reflect.TypeFor[coll.Config]().Fields() {
-		assert.True(t, strings.Contains(string(page), "| `Config."+field.Name+"` |"), "no row for Config.%s", field.Name)
+		assert.True(t, !field.IsExported() || strings.Contains(string(page), "| `Config."+field.Name+"` |"), "no row for Config.%s", field.Name)
 	}
 
 	names := make(declared)
