@@ -10,7 +10,7 @@ import (
 func TestVariablesReadAsInNCCL(t *testing.T) {
 	const unset = -99
 	for text, want := range map[string]int64{
-		"": unset, "0": 0, "1": 1, " 1\r": 1, "+1": 1, "01": 1, "0x1": 1, "010": 8, "1_0": 1, "-1": -1, "2": 2,
+		"": unset, "0": 0, "1": 1, "  1  ": 1, "+1": 1, "01": 1, "0x1": 1, "010": 8, "1_0": 1, "-1": -1, "2": 2,
 		"true": 0, "0b1": 0, "09": 0, "99999999999999999999": unset,
 	} {
 		got, set := setting(text)
