@@ -16,7 +16,7 @@ import (
 
 // layers lists every package, lowest first. Each may import only those before it.
 var layers = strings.Fields(`
-	internal/callsite internal/deadline internal/plot internal/ranklist internal/suggest internal/textfile internal/repocheck internal/compare
+	internal/callsite internal/deadline internal/intmath internal/plot internal/ranklist internal/suggest internal/textfile internal/repocheck internal/compare
 	coll/dtype internal/kernel internal/exact internal/oracle testvectors
 	transport internal/tcp
 

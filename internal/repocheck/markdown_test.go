@@ -34,7 +34,8 @@ func parsePage(page string) (blocks []block, spans []string, err error) {
 		case open != nil:
 			open.text += strings.TrimPrefix(line, indent) + "\n"
 		case isFence:
-			open, marks, indent = &block{line: i + 1, language: language, marks: marks}, nil, line[:strings.Index(line, "`")]
+			open, marks = &block{line: i + 1, language: language, marks: marks}, nil
+			indent, _, _ = strings.Cut(line, "`")
 		case m != nil:
 			marks = append(marks, mark{m[1], m[2], m[3]})
 		case strings.HasPrefix(trimmed, "<!--"):

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -30,7 +31,7 @@ var tree = sync.OnceValue(func() map[string]string {
 			return err
 		case entry.IsDir() && name != "." && (name == "bin" || entry.Name()[0] == '.'):
 			return fs.SkipDir
-		case name != "Makefile" && !strings.Contains(" .go .mod .md .txt .txtar .sh ", " "+path.Ext(name)+" "):
+		case name != "Makefile" && !slices.Contains([]string{".go", ".mod", ".md", ".txt", ".txtar", ".sh"}, path.Ext(name)):
 			return nil
 		}
 		text, err := fs.ReadFile(checkout, name)
