@@ -16,7 +16,8 @@ func (s *exactSum) add(x float64) {
 		}
 		x = sum
 	}
-	*s = append(kept, x)
+	kept = append(kept, x)
+	*s = kept
 }
 
 // minus returns the sum less x, rounded only at the end.

@@ -78,7 +78,7 @@ func newAlgoCostCommand() *cobra.Command {
 	flags.StringVarP(&c.sweep.Op, "op", "o", c.sweep.Op, "the operator's `name`, for the redop column")
 	c.system.register(cmd)
 	flags.IntVar(&c.ranks, "ranks", 0, "the number of ranks (default a file's, or the system's)")
-	c.tuning.register(flags)
+	c.registerTuning(flags)
 	flags.StringVar(&c.plot, "plot", "", "also draw the times and bandwidths in an SVG `file`")
 	flags.BoolVar(&c.asJSON, "json", false, "print JSON")
 	return cmd

@@ -33,7 +33,7 @@ func (f *scheduleFlags) register(cmd *cobra.Command) {
 	f.flags.IntVar(&f.ranks, "ranks", 8, "the number of ranks")
 	f.flags.IntVar(&f.root, "root", 0, "the root's `rank`")
 	f.flags.IntVar(&f.ranksPerNode, "ranks-per-node", 0, "consecutive ranks in each node (default all)")
-	f.tuning.register(f.flags)
+	f.registerTuning(f.flags)
 }
 
 // loadOnly is load for a command that takes one algorithm.
@@ -86,7 +86,7 @@ type tuning struct{ pieces, radix int }
 
 var defaultTuning = tuning{pieces: 1, radix: 2}
 
-func (t *tuning) register(flags *pflag.FlagSet) {
+func (t *tuning) registerTuning(flags *pflag.FlagSet) {
 	flags.IntVar(&t.pieces, "pieces", defaultTuning.pieces, "the depth of the algorithm's pipeline")
 	flags.IntVar(&t.radix, "radix", defaultTuning.radix, "the fan-out of a binomial tree")
 }

@@ -49,7 +49,7 @@ func (f *backendFlags) gpuFlags() *pflag.FlagSet {
 func (f *backendFlags) simFlags() *pflag.FlagSet {
 	flags := pflag.NewFlagSet("sim", pflag.ContinueOnError)
 	flags.StringVar(&f.options.Algorithm, "algo", "", "a `name` from 'goccl algo list', a file of MSCCL XML, or a list as in NCCL_ALGO (default ring)")
-	f.tuning.register(flags)
+	f.registerTuning(flags)
 	flags.IntVar(&f.options.Channels, "channels", 1, "the most channels that share a call")
 	flags.StringArrayVar(&f.rings, "ring", nil, "the `ranks` in ring order, such as 0,2,1,3; repeat it for more channels")
 	flags.IntVar(&f.options.RanksPerNode, "ranks-per-node", 0, "consecutive ranks in each node of the tree (default all)")
