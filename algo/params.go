@@ -108,5 +108,3 @@ func (s Spec) build(program func(*Rank)) (*Schedule, error) {
 
 // noPeer stands for a peer that no step uses, or that is set later.
 const noPeer = -1
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,6 +1,10 @@
 package algo
 
-import "math/bits"
+import (
+	"math/bits"
+
+	"github.com/goccl/goccl/internal/intmath"
+)
 
 // PAT is parallel aggregated trees: a binomial tree for each block, all shifted copies
 // of one, in which the farthest hops carry the least. It sends fM bytes for any number of ranks.
@@ -13,14 +17,14 @@ func PAT(params Params) (*Schedule, error) {
 		return nil, err
 	}
 	n := spec.Ranks
-	t := shiftedTrees{n, max(1, ceilDiv(n/2, params.pieces()))}
+	t := shiftedTrees{n, max(1, intmath.CeilDiv(n/2, params.pieces()))}
 	if err := spec.needRoomFor(2 * (n/t.limit + bits.Len(uint(n)))); err != nil {
 		return nil, err
 	}
 	if spec.Collective == AllGather {
 		return spec.build(t.allGather)
 	}
-	spec.Scratch = ceilDiv(n, 2)
+	spec.Scratch = intmath.CeilDiv(n, 2)
 	return spec.build(t.reduceScatter)
 }
 
@@ -30,7 +34,7 @@ type shiftedTrees struct{ ranks, limit int }
 // messages yields those that cross a distance. The rank nearer to the blocks' owners is
 // ahead of the first owner by behind, and of each further one by twice the distance more.
 func (t shiftedTrees) messages(distance int, yield func(behind, count int)) {
-	blocks := ceilDiv(t.ranks-distance, 2*distance)
+	blocks := intmath.CeilDiv(t.ranks-distance, 2*distance)
 	for sent := 0; sent < blocks; sent += t.limit {
 		yield(2*distance*sent, min(t.limit, blocks-sent))
 	}

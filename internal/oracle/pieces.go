@@ -97,6 +97,7 @@ func (s Setup) channelRuns(c Collective, size, ranks, count int) []int {
 
 func (s Setup) channels() int { return max(s.Channels, 1) }
 
+// ceilDiv is the oracle's own, so that a slip in the executors' cannot hide in both.
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 
 func roundUp(a, unit int) int { return ceilDiv(a, unit) * unit }

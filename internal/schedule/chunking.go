@@ -1,5 +1,7 @@
 package schedule
 
+import "github.com/goccl/goccl/internal/intmath"
+
 // NCCL 2.30.7's constants for the Simple protocol (enqueue.cc, graph/tuning.cc).
 const (
 	// MaxChannels is the most channels of a communicator.
@@ -11,9 +13,7 @@ const (
 	grain              = 16
 )
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUpToGrain(n int) int { return ceilDiv(n, grain) * grain }
+func roundUpToGrain(n int) int { return intmath.CeilDiv(n, grain) * grain }
 
 // ChannelEnds appends to ends the byte offset at which each channel's share of a
 // block ends, for a call alone in its group. It follows topoGetAlgoInfo and
@@ -29,12 +29,12 @@ func ChannelEnds(ends []int, c Collective, ranks, blockBytes, channels int) []in
 		weight = 2
 	}
 	wanted := min(channels, max(1, total/bytesToUseAChannel))
-	cell := roundUpToGrain(ceilDiv(minChannelTraffic, weight))
-	cells := ceilDiv(blockBytes, cell)
+	cell := roundUpToGrain(intmath.CeilDiv(minChannelTraffic, weight))
+	cells := intmath.CeilDiv(blockBytes, cell)
 	quota := roundUpToGrain(max(minChannelTraffic, blockBytes*weight) / wanted)
-	first := min(cells, ceilDiv(quota, cell*weight))
+	first := min(cells, intmath.CeilDiv(quota, cell*weight))
 
-	each, used := first, ceilDiv(cells, first)
+	each, used := first, intmath.CeilDiv(cells, first)
 	if used > channels {
 		each, used = (cells-first)/(channels-1), channels
 	}
@@ -60,5 +60,5 @@ func LoopAt(offset, shareBytes, chunks int) Loop {
 	if shareBytes-from >= full {
 		return Loop{from, from + full, fullChunkBytes}
 	}
-	return Loop{from, shareBytes, roundUpToGrain(ceilDiv(shareBytes-from, chunks))}
+	return Loop{from, shareBytes, roundUpToGrain(intmath.CeilDiv(shareBytes-from, chunks))}
 }

@@ -2,6 +2,8 @@ package topology
 
 import (
 	"fmt"
+
+	"github.com/goccl/goccl/internal/intmath"
 )
 
 // Cluster is equal nodes on a switched network. Consecutive ranks share a node, and the
@@ -42,9 +44,7 @@ func (c *Cluster) Ranks() int { return c.Size }
 // RanksPerNode implements [Fabric].
 func (c *Cluster) RanksPerNode() int { return min(c.GPUsPerNode, c.Size) }
 
-func (c *Cluster) nodes() int { return ceilDiv(c.Size, c.GPUsPerNode) }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
+func (c *Cluster) nodes() int { return intmath.CeilDiv(c.Size, c.GPUsPerNode) }
 
 // Period implements [Fabric].
 func (c *Cluster) Period() int {
@@ -97,7 +97,7 @@ func (c *Cluster) nicGroups(s Striping) int {
 // nicOwner returns the first of the ranks that use the same NICs as a rank.
 func (c *Cluster) nicOwner(rank int, s Striping) int {
 	g, groups := c.GPUsPerNode, c.nicGroups(s)
-	return rank - rank%g + ceilDiv(rank%g*groups/g*g, groups)
+	return rank - rank%g + intmath.CeilDiv(rank%g*groups/g*g, groups)
 }
 
 func (c *Cluster) portBandwidth() float64 {
@@ -145,7 +145,7 @@ func (c *Cluster) Cuts(s Striping) []Cut {
 	ranks.Latency, ranks.Reduces = min(ranks.Latency, c.NIC.Latency), ranks.Reduces || reduces
 	cuts := []Cut{ranks, {c.nodes(), c.GPUsPerNode, all, all, c.NIC.Latency, true, reduces}}
 	if leaf, up := c.GPUsPerNode*c.NodesPerLeaf, c.Uplink; leaf > 0 && leaf < c.Size {
-		cuts = append(cuts, Cut{ceilDiv(c.Size, leaf), leaf, up.Bandwidth, up.Bandwidth, c.NIC.Latency + up.Latency, true, reduces})
+		cuts = append(cuts, Cut{intmath.CeilDiv(c.Size, leaf), leaf, up.Bandwidth, up.Bandwidth, c.NIC.Latency + up.Latency, true, reduces})
 	}
 	return cuts
 }

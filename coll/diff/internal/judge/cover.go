@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/goccl/goccl/internal/intmath"
 )
 
 const (
@@ -26,7 +28,9 @@ type stretch struct {
 func (r *reduction) workLimit() int { return 8*r.elements() + 1<<15 }
 
 // chunkColumns returns the length of the chunks in a ring's loop over so many columns.
-func (r *reduction) chunkColumns(loop int) int { return roundUp(ceilDiv(loop, r.ranks()), r.pack()) }
+func (r *reduction) chunkColumns(loop int) int {
+	return roundUp(intmath.CeilDiv(loop, r.ranks()), r.pack())
+}
 
 // cover cuts the columns into stretches whose patterns give the outputs under one
 // arithmetic, and those of witness too unless it is nil. It returns their name,

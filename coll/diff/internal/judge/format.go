@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/intmath"
 )
 
 // none is the index of nothing.
@@ -65,6 +66,4 @@ func firstDifference(t dtype.Type, want, got []byte, anyNaN bool) int {
 	return none
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(a, unit int) int { return ceilDiv(a, unit) * unit }
+func roundUp(a, unit int) int { return intmath.CeilDiv(a, unit) * unit }

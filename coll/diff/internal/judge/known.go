@@ -6,6 +6,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/intmath"
 )
 
 // The faults of NCCL's one-rank kernel (src/device/onerank.cu).
@@ -31,7 +32,7 @@ func (r *reduction) droppedTail(first *Element) string {
 	if r.ranks() != 1 || r.scalars == nil || r.Version <= 0 || r.Version >= tailFixedIn {
 		return ""
 	}
-	blocks := min(oneRankBlocks, ceilDiv(len(r.Inputs[0]), oneRankBytes))
+	blocks := min(oneRankBlocks, intmath.CeilDiv(len(r.Inputs[0]), oneRankBytes))
 	written := blocks * roundUp(r.columns/blocks, r.pack())
 	if first.Index < written {
 		return ""

@@ -13,6 +13,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/intmath"
 	"github.com/goccl/goccl/internal/oracle"
 )
 
@@ -52,7 +53,7 @@ func (m ringModel) reduce(c *Call, i int) uint64 {
 		left = m.shares[channel]
 	}
 	left, at = left-at/(n*m.chunk)*n*m.chunk, at%(n*m.chunk)
-	chunk := min(m.chunk, roundUp(ceilDiv(left, n), m.align))
+	chunk := min(m.chunk, roundUp(intmath.CeilDiv(left, n), m.align))
 	ring := m.rings[channel%len(m.rings)]
 	first := (slices.Index(ring, 0) + at/chunk + 1) % n
 	return foldChain(c, slices.Concat(ring[first:], ring[:first]), i, m.fused(at%chunk))

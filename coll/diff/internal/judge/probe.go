@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/intmath"
 )
 
 const (
@@ -69,9 +70,9 @@ type inference struct {
 // across two orders learns nothing, or a tree that fits nowhere.
 func (in *inference) learners(from int, cautious bool) []*learner {
 	share := in.columnsIn(windowBytes)
-	stride := roundUp(ceilDiv(in.columns-from, maxWindows), share)
+	stride := roundUp(intmath.CeilDiv(in.columns-from, maxWindows), share)
 	if cautious {
-		stride = max(in.columnsIn(probedChannelBytes), roundUp(ceilDiv(in.columns-from, maxWindows), in.pack()))
+		stride = max(in.columnsIn(probedChannelBytes), roundUp(intmath.CeilDiv(in.columns-from, maxWindows), in.pack()))
 	}
 	var all []*learner
 	for at := from; at < in.columns; at += stride {
@@ -94,7 +95,7 @@ func (in *inference) teach(learners []*learner) bool {
 		questions, needed := make([][]question, len(learners)), 0
 		for i, l := range learners {
 			questions[i] = l.questions()
-			needed = max(needed, ceilDiv(len(questions[i]), l.width))
+			needed = max(needed, intmath.CeilDiv(len(questions[i]), l.width))
 		}
 		switch {
 		case needed == 0:

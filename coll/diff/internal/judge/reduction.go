@@ -6,6 +6,7 @@ import (
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/intmath"
 )
 
 // packBytes is the unit in which NCCL cuts a buffer into channels and chunks.
@@ -41,7 +42,7 @@ func (r *reduction) pack() int { return packBytes / r.Type.Size() }
 
 // columnsIn returns the whole packs of columns that hold at least the given bytes of an input.
 func (r *reduction) columnsIn(bytes int) int {
-	return roundUp(ceilDiv(bytes, r.blocks*r.Type.Size()), r.pack())
+	return roundUp(intmath.CeilDiv(bytes, r.blocks*r.Type.Size()), r.pack())
 }
 
 func (r *reduction) biased() bool { return r.Kind == backend.AllReduceWithBias }

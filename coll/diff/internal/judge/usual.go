@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/intmath"
 )
 
 const (
@@ -154,7 +155,7 @@ var links = []link{
 
 // treePattern returns half 0 or 1 of the double binary tree over nodes of consecutive ranks.
 func treePattern(ranks, perNode int, l link, half int) *pattern {
-	b := treeBuilder{link: l, ranks: ranks, perNode: perNode, nodes: ceilDiv(ranks, perNode), half: half}
+	b := treeBuilder{link: l, ranks: ranks, perNode: perNode, nodes: intmath.CeilDiv(ranks, perNode), half: half}
 	b.order = make(order, 0, ranks+3*b.nodes)
 	b.subtree(0)
 	return &pattern{order: b.order, name: func() string { return fmt.Sprintf("%s %d over nodes of %d", l.name, half, perNode) }}
