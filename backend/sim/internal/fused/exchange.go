@@ -1,6 +1,9 @@
 package fused
 
-import "github.com/goccl/goccl/backend"
+import (
+	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/internal/intmath"
+)
 
 // A unit of an exchange is one slice of all messages to one receiver.
 
@@ -17,7 +20,7 @@ func (w *Work) prepareExchange() {
 		}
 		most, w.Traffic = max(most, received), w.Traffic+2*received
 	}
-	w.slices = ceilDiv(2*most, unitTraffic)
+	w.slices = intmath.CeilDiv(2*most, unitTraffic)
 	w.Units = w.slices * len(c.Ranks)
 	w.uncached = w.Traffic >= uncachedTraffic
 }
@@ -28,7 +31,7 @@ func (w *Work) runExchange(unit int) {
 	for from, end := w.call.Senders(to); from < end; from++ {
 		dst, src := w.call.Message(from, to)
 		if w.slices > 1 {
-			size := ceilDiv(len(src), w.slices*cacheLine) * cacheLine
+			size := intmath.CeilDiv(len(src), w.slices*cacheLine) * cacheLine
 			start, stop := min(slice*size, len(src)), min((slice+1)*size, len(src))
 			dst, src = dst[start:stop], src[start:stop]
 		}

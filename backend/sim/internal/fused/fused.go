@@ -5,6 +5,7 @@ package fused
 
 import (
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/internal/intmath"
 	"github.com/goccl/goccl/internal/kernel"
 )
 
@@ -43,6 +44,15 @@ func (w *Work) Prepare(c *plan.Call, scratch *Scratch) {
 	}
 }
 
+// Refine cuts prepared work into at least as many units as there are parts, where it can.
+func (w *Work) Refine(parts int) {
+	const grain = 256 // four cache lines, and what the kernels' main loops take
+	if !w.exchange && w.Units%parts != 0 {
+		w.unitBytes = intmath.CeilDiv(w.vectorBytes(), parts*grain) * grain
+		w.Units = intmath.CeilDiv(w.vectorBytes(), w.unitBytes)
+	}
+}
+
 // Run does one unit.
 func (w *Work) Run(unit int) {
 	if w.exchange {
@@ -64,5 +74,3 @@ func (w *Work) store(dst, src []byte) {
 		copy(dst, src)
 	}
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

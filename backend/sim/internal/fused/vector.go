@@ -4,6 +4,7 @@ import (
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/expr"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
+	"github.com/goccl/goccl/internal/intmath"
 	"github.com/goccl/goccl/internal/kernel"
 	"github.com/goccl/goccl/internal/schedule"
 )
@@ -28,8 +29,8 @@ func (w *Work) prepareVector() {
 	w.Traffic, w.Units, w.unitBytes = vector*streams, 1, vector
 	if w.Traffic > unitTraffic {
 		const page = 4 << 10 // shorter runs defeat the prefetcher
-		w.unitBytes = ceilDiv(unitTraffic, streams*page) * page
-		w.Units = ceilDiv(vector, w.unitBytes)
+		w.unitBytes = intmath.CeilDiv(unitTraffic, streams*page) * page
+		w.Units = intmath.CeilDiv(vector, w.unitBytes)
 	}
 	// Reducing in place has just loaded the lines that it stores to.
 	w.uncached = w.Traffic >= uncachedTraffic && (c.Op == 0 || !plan.SameStart(c.Ranks[0].Send, c.Ranks[0].Recv))
