@@ -7,7 +7,8 @@ import (
 	"github.com/goccl/goccl/backend"
 )
 
-// Config holds the settings of a communicator. A nil *Config is the defaults.
+// Config holds the settings of a communicator; [backend.Config] lists them. A nil *Config
+// is the defaults.
 type Config = backend.Config
 
 // checkConfig validates cfg as NCCL's parseCommConfig does, and returns a copy

@@ -5,6 +5,12 @@
 // returns when it is done; [Comm.Enqueue] puts one on a [Stream]. Counts and types
 // come from the buffers. Nothing is kept per thread, so goroutines may move freely.
 //
+// # Getting a communicator
+//
+// [Run] gives each rank a goroutine, and cleans up after it. [InitAll] returns all ranks
+// to one goroutine, which drives them through a [Group]. With a process for each rank, use
+// package launch, or hand a [NewID] to each [Init]. In a test, use package colltest.
+//
 // # Errors
 //
 // A bad argument is an error from the call that uses it: nothing of its group is

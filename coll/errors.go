@@ -29,7 +29,7 @@ var (
 )
 
 // Error is the type of this package's errors. Its fields give the call, the
-// ranks at fault and NCCL's result code.
+// ranks at fault and NCCL's result code; [backend.Error] lists them.
 type Error = backend.Error
 
 // LostRanks returns the ranks whose loss caused err, ready for [Comm.Shrink], or nil if err

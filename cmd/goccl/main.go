@@ -37,7 +37,10 @@ func execute(ctx context.Context, root *cobra.Command, args []string, stdout, st
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	err := root.ExecuteContext(ctx)
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		err = refuseUnknownCommand(cmd, cmd.Flags().Args()) // --help skips the check of arguments
+	}
 	if err == nil {
 		return statusOK
 	}

@@ -15,7 +15,14 @@ import (
 func explainMistakes(root *cobra.Command) {
 	root.SetFlagErrorFunc(explainFlagError)
 	root.InitDefaultHelpCmd()
+	printHelp := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		if refuseUnknownCommand(cmd, cmd.Flags().Args()) == nil { // else execute reports it
+			printHelp(cmd, args)
+		}
+	})
 	eachCommand(root, func(cmd *cobra.Command) {
+		cmd.InitDefaultHelpFlag() // or a command's name after --help would pass for its value
 		switch {
 		case cmd.Name() == "help":
 			cmd.Example = "  goccl help algo verify"
