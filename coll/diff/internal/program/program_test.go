@@ -52,6 +52,16 @@ func TestProgramsHaveEveryIngredient(t *testing.T) {
 	assert.Len(t, seen, ranks+modes+kinds+typesByOps+others)
 }
 
+func TestParseReadsUTF16(t *testing.T) {
+	text, saved := Generate(1, 2, everything).String(), []byte{0xFF, 0xFE}
+	for _, ascii := range []byte(text) {
+		saved = append(saved, ascii, 0)
+	}
+	got, err := Parse(string(saved))
+	require.NoError(t, err)
+	assert.Equal(t, text, got.String())
+}
+
 func TestTextKeepsEveryBit(t *testing.T) {
 	for seed := range uint64(60) {
 		text := Generate(seed, 4, everything).String()

@@ -13,6 +13,7 @@ import (
 	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/coll/diff/internal/observed"
 	"github.com/goccl/goccl/coll/dtype"
+	"github.com/goccl/goccl/internal/textfile"
 )
 
 // maxBytes bounds the buffers of a program that is read, over all its ranks and calls.
@@ -126,7 +127,7 @@ func parseLists(name string, t dtype.Type, texts []string, ranks int, used bool)
 // Parse reads what [Program.String] wrote.
 func Parse(source string) (*Program, error) {
 	var text programText
-	source = strings.TrimPrefix(source, "\uFEFF")
+	source = string(textfile.Decode([]byte(source)))
 	decoder := json.NewDecoder(strings.NewReader(source))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&text); err != nil {
