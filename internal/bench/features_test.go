@@ -31,6 +31,9 @@ func (l *library) Launch(context.Context, *backend.Launch) error {
 	return nil
 }
 
+// NewID is not the simulator's, which would listen for ranks that never come.
+func (l *library) NewID() (backend.ID, error) { return backend.ID{}, nil }
+
 func (l *library) Connect(_ context.Context, joins []backend.Join) (conns []backend.Conn, _ error) {
 	for _, j := range joins {
 		conns = append(conns, &libraryConn{library: l, join: j})
