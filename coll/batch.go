@@ -42,10 +42,17 @@ func (s *batchSlot) take(calls int, wait bool, site backend.Site) *batch {
 
 // put keeps b, with nothing in it that would hold the user's memory.
 func (s *batchSlot) put(b *batch) {
-	clear(b.launch.Calls)
-	clear(b.lists)
-	clear(b.toSelf)
-	b.launch.Calls, b.lists, b.toSelf = b.launch.Calls[:0], b.lists[:0], b.toSelf[:0]
+	if len(b.launch.Calls) == 1 {
+		b.launch.Calls[0] = backend.Call{} // inline, unlike clear
+	} else {
+		clear(b.launch.Calls)
+	}
+	if len(b.lists)+len(b.toSelf) > 0 {
+		clear(b.lists)
+		clear(b.toSelf)
+		b.lists, b.toSelf = b.lists[:0], b.toSelf[:0]
+	}
+	b.launch.Calls = b.launch.Calls[:0]
 	b.footprint.spans, b.added = b.footprint.spans[:0], 0
 	s.idle.Store(b)
 }

@@ -78,6 +78,7 @@ func (e *Engine) admitAccesses(first *task) error {
 	}
 	for i := range accesses {
 		a := &accesses[i]
+		a.memory.unsettle()
 		a.memory.history.Record(&a.Access, a.task.moment)
 	}
 	return nil

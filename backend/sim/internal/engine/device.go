@@ -22,12 +22,14 @@ type device struct {
 	members []*Member // that are open
 	memory  map[*Memory]struct{}
 	streams map[uintptr]*Stream // the open ones whose handle was asked for
-	comms   int                 // made with rank 0 here; it names them
+	comms   int                 // the highest number in the name of a communicator here
 
 	idleJobs []*job
 
+	rests          bool  // a member does
 	order          queue // of communication launches
 	oldest, newest *task // the tasks that have not retired
+	tasks          int   // their number
 	building       *task // its share of the launch being admitted
 	suspect        bool  // it is in Engine.suspects
 	whollySuspect  bool  // and so is each of its launch orders
@@ -92,7 +94,7 @@ func (h *Handle) Close() error {
 	h.closed = true
 	maps.DeleteFunc(d.memory, func(m *Memory, _ struct{}) bool {
 		if m.handle == h {
-			m.freed, m.data = true, nil
+			m.discard()
 		}
 		return m.freed
 	})

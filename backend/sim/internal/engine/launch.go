@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"runtime"
 	"slices"
 
 	"github.com/goccl/goccl/backend"
@@ -16,6 +17,9 @@ import (
 func (e *Engine) Launch(ctx context.Context, l *backend.Launch) error {
 	if ctx.Err() != nil {
 		return e.refuseExpired(ctx, l)
+	}
+	if e.tryExpress(l) {
+		return nil
 	}
 	if m, ok := l.Calls[0].Conn.(*Member); ok {
 		m.catchUp()
@@ -40,12 +44,21 @@ func (e *Engine) Launch(ctx context.Context, l *backend.Launch) error {
 		first.waited = true // its turn is now, so waiting for it saves the snapshot
 	}
 	if first.waited {
+		e.noteExpress(first, l)
 		return e.commitAndWait(ctx, first)
 	}
 	e.commitAll(first)
+	backlog := first.device.tasks
 	e.unlock()
+	if backlog%yieldBacklog == 0 && backlog > 0 && backlog <= 8*yieldBacklog {
+		runtime.Gosched()
+	}
 	return nil
 }
+
+// yieldBacklog is the queued tasks at which a rank lets its peers catch up, while the tasks
+// are still in the cache and few enough to be reused. It gives up on peers that do not.
+const yieldBacklog = maxIdleTasks / 2
 
 func (e *Engine) commitAll(first *task) {
 	for t := first; t != nil; t = t.sibling {
@@ -109,13 +122,12 @@ func (e *Engine) refusal(call *backend.Call, site backend.Site) error {
 	case call.Kind == backend.PutSignal:
 		return m.checkPut(call, site)
 	}
-	custom, err := m.comm.layout.Custom(call.Kind)
-	if err != nil {
+	if _, err := m.comm.layout.Custom(call.Kind); err != nil {
 		refused := m.misuse(backend.ErrInvalidUsage, call.Kind, site, err.Error())
 		refused.Cause = err
 		return refused
 	}
-	if c := plan.Collective(call.Kind); c != 0 && custom == nil && m.Size() > 1 && !e.settings.Planner.Choice.Allows(c) {
+	if c := plan.Collective(call.Kind); !m.comm.layout.Allows(call.Kind) {
 		err := m.misuse(backend.ErrInvalidUsage, call.Kind, site, fmt.Sprintf("Options.Algorithm leaves %v no algorithm that the simulator has", c))
 		err.Hint = `it has Ring for every collective and Tree for AllReduce; write "allreduce:tree" to leave the others their ring`
 		return err
@@ -154,7 +166,11 @@ func (e *Engine) addOp(t *task, call *backend.Call) {
 
 // addMember makes o a call of m, and puts its task in the launch orders.
 func (e *Engine) addMember(t *task, o *op, m *Member) {
+	m.comm.countExpress()
 	if o.member, o.call.Rank = m, m.rank; !o.call.Kind.Pairwise() {
+		if x := m.comm.express; x != nil {
+			x.Divert(true)
+		}
 		m.issued++
 		o.call.Seq = m.issued
 	}

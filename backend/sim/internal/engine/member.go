@@ -3,9 +3,11 @@ package engine
 import (
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
+	"github.com/goccl/goccl/backend/sim/internal/express"
 	"github.com/goccl/goccl/backend/sim/internal/fused"
 	"github.com/goccl/goccl/backend/sim/internal/match"
 	"github.com/goccl/goccl/backend/sim/internal/plan"
@@ -21,8 +23,12 @@ type comm struct {
 	table    *match.Table[*op]
 	layout   *plan.Layout
 	scratch  fused.Scratch
-	outputs  []hostRange // keepApart's
-	children int         // rounds of making them; it names them
+	sharing  plan.Sharing
+	children int // rounds of making them; it names them
+
+	express        *express.Meeting // nil until a call could use it
+	expressCounted int              // of its rounds
+	leftExpress    bool
 
 	oneSidedUsers int     // members that have issued a one-sided call
 	gated         []*op   // wait for the rest of them
@@ -68,6 +74,9 @@ type Member struct {
 	told    map[*remote.Peer]int
 	windows map[int]*Window
 
+	pass    *expressPass
+	resting atomic.Pointer[expressPass] // pass, while the member rests
+
 	running int           // its ops in jobs
 	quiet   chan struct{} // closed when running drops to 0
 }
@@ -76,6 +85,7 @@ type finishedCall struct {
 	header match.Header
 	seq    int
 	site   backend.Site
+	by     *express.Meeting // has the header and the site, if it ran the call
 }
 
 // seat is one rank of a communicator that is about to be made.
@@ -235,6 +245,10 @@ func (m *Member) refuse(class error, call, detail string) error {
 }
 
 func (m *Member) lastCall() diagnose.Call {
+	if m.comm.countExpress(); m.last.by != nil {
+		last := m.last.by.Last(m.rank)
+		m.last.header, m.last.site = last.Header, last.Site
+	}
 	return diagnose.Call{Header: m.last.header, Comm: m.comm.name, Rank: m.rank, Seq: m.last.seq, Site: m.last.site}
 }
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/goccl/goccl/backend"
@@ -18,6 +19,10 @@ type Memory struct {
 	site     backend.Site
 	history  memory.History
 	freed    bool
+
+	// settled is the data while all of it is written, and the host has waited for every access.
+	settled atomic.Pointer[[]byte]
+	view    *[]byte // what settled then holds
 }
 
 // Alloc implements backend.Device.
@@ -85,6 +90,27 @@ func (m *Memory) Free() error {
 
 // release leaves the bytes to the queued ops that hold them, and then to the collector.
 func (m *Memory) release() {
-	m.freed, m.data = true, nil
+	m.discard()
 	delete(m.handle.device.memory, m)
+}
+
+func (m *Memory) discard() {
+	m.freed, m.data, m.view = true, nil, nil
+	m.unsettle()
+}
+
+func (m *Memory) settle() {
+	if _, _, gap := m.history.Unwritten(0, len(m.data)); gap || m.freed || m.inWindow || !m.history.Observed() {
+		return
+	}
+	if m.view == nil {
+		m.view = new(m.data)
+	}
+	m.settled.Store(m.view)
+}
+
+func (m *Memory) unsettle() {
+	if m.settled.Load() != nil {
+		m.settled.Store(nil)
+	}
 }

@@ -35,6 +35,7 @@ func (m *Member) RegisterWindow(ctx context.Context, req backend.WindowRequest) 
 	}
 	w := &Window{engine: e, data: mem.data[b.Offset:][:b.Size], size: b.Size}
 	mem.inWindow = true
+	mem.unsettle()
 	mem.history.MarkWritten(b.Offset, b.Offset+b.Size) // a peer's put may be queued after this rank's read
 	e.unlock()
 

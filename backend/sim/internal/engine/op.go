@@ -74,7 +74,7 @@ func (e *Engine) decide(c *comm, outcome match.Outcome[*op]) {
 // finish marks the op as settled and lets go of the user's memory.
 func (o *op) finish(err error) {
 	if m := o.member; m != nil && err == nil {
-		m.last = finishedCall{o.call.Header, o.call.Seq, o.task.site}
+		m.last = finishedCall{header: o.call.Header, seq: o.call.Seq, site: o.task.site}
 	}
 	b := &o.buffers
 	clear(b.Sends)

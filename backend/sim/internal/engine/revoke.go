@@ -17,6 +17,7 @@ import (
 // revoke takes a member out of its communicator, unless it is out already.
 func (e *Engine) revoke(m *Member, err *backend.Error, why diagnose.Absence) {
 	if m.absence == nil {
+		m.comm.leaveExpress(true)
 		why.Rank, why.Last = m.rank, m.lastCall()
 		m.absence, m.err = &why, err
 		e.revoked = append(e.revoked, m)

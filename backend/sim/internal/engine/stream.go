@@ -97,6 +97,7 @@ func (s *Stream) Close() error {
 	e.mu.Lock()
 	defer e.unlock()
 	s.closed = true
+	s.handle.device.stir()
 	delete(s.handle.device.streams, s.number)
 	if s.owner != nil {
 		// Closing a communicator stops its work, and nobody can Sync this stream any more.

@@ -35,6 +35,7 @@ func (c *comm) setSuspended(suspended bool) {
 		m.suspended = suspended
 	}
 	if suspended {
+		c.leaveExpress(false)
 		c.layout.Release()
 		c.scratch.Release()
 	}

@@ -70,6 +70,9 @@ type taskState struct {
 	launches  bool // it is in a launch order
 	failure   failure
 
+	grantsRest bool       // its call could have gone by express
+	memories   [2]*Memory // of that call
+
 	recording *recording // is reached when it retires
 	awaits    *recording // it inherits the failure before that
 
@@ -146,6 +149,7 @@ func (t *task) follow(earlier *task, order diagnose.Order) {
 // commit puts a task that is built into its queues.
 func (e *Engine) commit(t *task) {
 	d := t.device
+	d.stir()
 	for i := range t.ops {
 		o := &t.ops[i]
 		if o.call.Owner, o.task = o, t; o.call.Kind.OneSided() {
@@ -170,6 +174,7 @@ func (e *Engine) commit(t *task) {
 		d.oldest = t
 	}
 	d.newest, t.unsettled = t, len(t.ops)
+	d.tasks++
 	if len(t.ops) > 0 && (e.settings.Shuffle || e.settings.Faults != nil) {
 		e.inject(t)
 	}
@@ -255,6 +260,9 @@ func (e *Engine) retire(t *task) {
 	if t.exchangeFailures(); t.recording != nil {
 		t.recording.reach(t.streams[0])
 	}
+	if t.grantsRest {
+		e.rest(t)
+	}
 	if t.waited {
 		e.release(t)
 	} else if t.home != nil && len(t.home.idle) < maxIdleTasks {
@@ -288,6 +296,7 @@ func (t *task) unlink() {
 		t.device.newest = t.older
 	}
 	t.older, t.newer = nil, nil
+	t.device.tasks--
 }
 
 // exchangeFailures moves failures from the streams to a task that reports them, or

@@ -102,3 +102,11 @@ func (t *Table[T]) leaveRounds(rank int, cleanly bool) (stranded []*Call[T], fin
 	}
 	return stranded, t.decideOldest()
 }
+
+// Skip numbers n collectives that all ranks have run elsewhere.
+func (t *Table[T]) Skip(n int) {
+	t.decided += n
+	for i := range t.ranks {
+		t.ranks[i].collectives += n
+	}
+}

@@ -68,6 +68,16 @@ func (h *History) Conflict(a *Access, after Clock) (backend.Access, bool) {
 	return backend.Access{}, false
 }
 
+// Observed reports whether the host has waited for every access.
+func (h *History) Observed() bool {
+	for i := range h.logs {
+		if l := &h.logs[i]; len(l.entries) > 0 && l.entries[len(l.entries)-1].number > l.line.seen {
+			return false
+		}
+	}
+	return true
+}
+
 // Record notes an access, which has no conflict.
 func (h *History) Record(a *Access, at Moment) {
 	if a.Write {
@@ -78,6 +88,7 @@ func (h *History) Record(a *Access, at Moment) {
 		l.reach = extent{a.From, a.To}
 	}
 	l.reach = extent{min(l.reach.from, a.From), max(l.reach.to, a.To)}
+	l.dropRepeat(a)
 	l.entries = append(l.entries, entry{*a, at.number})
 	if len(l.entries) > l.compactAt {
 		l.compact()
@@ -113,6 +124,17 @@ func (h *History) logOf(line *Timeline) *log {
 	}
 	found.line = line
 	return found
+}
+
+// dropRepeat drops a recent entry that a repeats, so that a short loop needs no compacting.
+func (l *log) dropRepeat(a *Access) {
+	const recent = 4
+	for i := len(l.entries) - 1; i >= max(len(l.entries)-recent, 0); i-- {
+		if e := &l.entries[i]; e.From == a.From && e.To == a.To && e.Write == a.Write {
+			l.entries = append(l.entries[:i], l.entries[i+1:]...)
+			return
+		}
+	}
 }
 
 // compact drops the entries that were seen, and those that a later one repeats.

@@ -33,6 +33,7 @@ type Call struct {
 	Channels []Channel
 	Reducer  *kernel.Reducer // for data movement, one that copies
 	Divide   bool            // the sums need an integer Avg's division
+	ends     []int
 }
 
 // Algorithm is a schedule and, for the fused executor, its expressions.

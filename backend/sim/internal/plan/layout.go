@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"sync"
 	"unsafe"
 
 	"github.com/goccl/goccl/algo"
@@ -12,8 +13,8 @@ import (
 	"github.com/goccl/goccl/internal/schedule"
 )
 
-// Planner holds a backend's settings and its cache of algorithms. It and its
-// Layouts are not safe for concurrent use.
+// Planner holds a backend's settings and its cache of algorithms. Each of its
+// Layouts is for one goroutine at a time.
 type Planner struct {
 	Choice       Choice
 	Custom       Custom
@@ -23,6 +24,7 @@ type Planner struct {
 	Fused        bool // the arithmetic
 	Derive       bool // the fused executor needs expressions
 
+	mu          *sync.Mutex // guards the cache; a pointer, since settings are copied before their use
 	cache       map[algorithmKey]*Algorithm
 	cachedRanks int
 }
@@ -45,6 +47,8 @@ const (
 )
 
 func (p *Planner) algorithm(key algorithmKey) (*Algorithm, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if a := p.cache[key]; a != nil {
 		return a, nil
 	}
@@ -82,12 +86,14 @@ type Layout struct {
 	channels   int
 	rings      []*ring // by index in Planner.Rings, and last the one in rank order
 	algorithms [variants]*Algorithm
-	ends       []int
 	custom     [schedule.Barrier]resolved
 }
 
 // Layout returns the layout of a communicator that has the given bounds on its channels.
 func (p *Planner) Layout(ranks, minChannels, maxChannels int) *Layout {
+	if p.mu == nil {
+		p.mu = new(sync.Mutex)
+	}
 	channels := min(max(p.Channels, minChannels), maxChannels, schedule.MaxChannels)
 	return &Layout{planner: p, ranks: ranks, channels: channels, rings: make([]*ring, len(p.Rings)+1)}
 }
@@ -109,6 +115,19 @@ func Collective(kind backend.Kind) schedule.Collective {
 	return 0
 }
 
+// Twin returns a layout with the same settings, which another goroutine may use.
+func (l *Layout) Twin() *Layout { return l.planner.Layout(l.ranks, l.channels, l.channels) }
+
+// Allows reports whether the options leave a kind of call an algorithm.
+func (l *Layout) Allows(kind backend.Kind) bool {
+	c := Collective(kind)
+	if c == 0 || l.ranks == 1 || l.planner.Choice.Allows(c) {
+		return true
+	}
+	custom, _ := l.Custom(kind)
+	return custom != nil
+}
+
 // Bind completes c, reusing its storage.
 func (l *Layout) Bind(c *Call) error {
 	c.Channels = c.Channels[:0]
@@ -124,9 +143,9 @@ func (l *Layout) Bind(c *Call) error {
 	}
 	c.BindArithmetic(l.planner.Fused)
 	tree := l.planner.Choice.Tree(collective)
-	l.ends = schedule.ChannelEnds(l.ends[:0], collective, l.ranks, c.BlockBytes, l.channels)
+	c.ends = schedule.ChannelEnds(c.ends[:0], collective, l.ranks, c.BlockBytes, l.channels)
 	from := 0
-	for i, to := range l.ends {
+	for i, to := range c.ends {
 		channel, v := Channel{From: from, To: to}, variant(collective)
 		if tree {
 			v = firstTree + variant(i/((l.channels+1)/2))
@@ -209,11 +228,6 @@ func newRing(order []int, size int) *ring {
 	return r
 }
 
-// NewChannel returns a channel that runs a, in rank order, on a whole block.
-func NewChannel(a *Algorithm, blockBytes int) Channel {
-	return Channel{Algorithm: a, To: blockBytes, ring: newRing(nil, a.Shape().Ranks)}
-}
-
 // Bytes returns about the memory of the layout's rings and algorithms.
 func (l *Layout) Bytes() int {
 	bytes := 0
@@ -234,6 +248,8 @@ func (l *Layout) Bytes() int {
 
 // Release drops the rings and algorithms, from the cache too. They are built again when needed.
 func (l *Layout) Release() {
+	l.planner.mu.Lock()
+	defer l.planner.mu.Unlock()
 	for v := range variants {
 		delete(l.planner.cache, algorithmKey{v, l.ranks})
 	}
