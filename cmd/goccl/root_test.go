@@ -11,7 +11,7 @@ import (
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	eachCommand(newRootCommand(), func(cmd *cobra.Command) {
 		var stdout, stderr strings.Builder
-		args := append(strings.Fields(cmd.CommandPath())[1:], "--help")
+		args := strings.Fields(cmd.CommandPath() + " --help")[1:]
 		assert.Equal(t, statusOK, execute(t.Context(), newRootCommand(), args, &stdout, &stderr), args)
 		assert.Regexp(t, `(?s)\nExamples:\n.*`+cmd.CommandPath(), stdout.String())
 		assert.Empty(t, stderr.String(), args)
