@@ -101,22 +101,17 @@ func (c *Comm) connected(comm *coll.Comm, lineage string, err error) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.released {
-		return errors.Join(errNotMade, comm.Abort())
-	}
 	c.comm, c.lineage = comm, lineage
 	c.last, err = c.device.NewEvent()
 	return err
 }
-
-var errNotMade = badArgument("the communicator's init is in progress, has failed or was aborted")
 
 // made refuses a communicator that has never been ready.
 func (c *Comm) made() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.comm == nil {
-		return errNotMade
+		return badArgument("the communicator's init is in progress, has failed or was aborted")
 	}
 	return nil
 }
