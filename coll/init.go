@@ -13,6 +13,7 @@ import (
 type ID = backend.ID
 
 // NewID returns an ID for one communicator. One rank makes it and hands it to the others.
+// As in NCCL, it holds a listening socket until they meet, so make none that is not used.
 func NewID(b Backend) (ID, error) {
 	if _, p := newProvider(b); p != nil {
 		return ID{}, p.in("NewID", noRank)

@@ -52,7 +52,10 @@ func TestRanksMeetOnAnIDSentAsText(t *testing.T) {
 	require.NoError(t, err)
 	var id coll.ID
 	require.NoError(t, id.UnmarshalText(text))
-	assert.NotEqual(t, id, newID(t, b))
+	other := newID(t, b)
+	assert.NotEqual(t, id, other)
+	_, errs := initEach(t.Context(), t, b, other, joiner{0, 0, 1}) // unused, it would go on listening
+	require.NoError(t, errs[0])
 
 	comms, errs := initEach(t.Context(), t, b, id, joiner{7, 0, 3}, joiner{2, 1, 3}, joiner{5, 2, 3})
 	require.Equal(t, make([]error, 3), errs)
