@@ -61,17 +61,12 @@ func inspect(t *testing.T, command string) error {
 	return errors.Join(faults...)
 }
 
-// inspectGoccl relies on flags being parsed before help is given.
+// inspectGoccl relies on commands and flags being checked before help is given.
 func inspectGoccl(t *testing.T, args []string) error {
 	t.Helper()
-	help, err := goccl(t, append(slices.Clone(args), "--help")...)
+	_, err := goccl(t, append(slices.Clone(args), "--help")...)
 	if err != nil && !placeholder.MatchString(err.Error()) {
 		return err
-	}
-	if group := regexp.MustCompile(`(?m)^  goccl(.*) \[command\]$`).FindStringSubmatch(help); group != nil {
-		if depth := len(strings.Fields(group[1])); depth < len(args) && args[depth][0] != '-' {
-			return fmt.Errorf("goccl%s has no command %s", group[1], args[depth])
-		}
 	}
 	return nil
 }

@@ -192,7 +192,7 @@ func TestMistakesInAPageAreFound(t *testing.T) {
 		"<!-- not run if \"gpu\": none -->\n'''sh\ntrue\n'''": "no command has",
 		"<!-- tested by: TestAbsent -->\n'''c\n'''":           "matches nothing",
 		unrun + "mpirun -n 2 goccl bench --gpus 2\n'''":       "unknown flag: --gpus",
-		unrun + "goccl algo paint\n'''":                       "no command paint",
+		unrun + "goccl algo paint\n'''":                       `unknown command "paint"`,
 		unrun + "go test -tags absent ./coll\n'''":            "-tags absent matches nothing",
 		unrun + "go test ./coll/absent/...\n'''":              "there is no ./coll/absent",
 		unrun + "GOCCL_ABSENT=1 true\n'''":                    "nothing reads GOCCL_ABSENT",
