@@ -31,7 +31,7 @@ type role struct {
 
 // scenarios holds what a role may do with its communicator.
 var scenarios = map[string]func(context.Context, *coll.Comm, role) error{
-	"survive": survive, "sum and exit": sumAndExit, "follow": follow,
+	"survive": survive, "sum and exit": sumAndExit, "split and exit": splitAndExit, "follow": follow,
 }
 
 func TestMain(m *testing.M) {

@@ -17,18 +17,24 @@ import (
 )
 
 // failures runs ranks that all stay until the last has its error, so that no error comes from a rank's leaving.
-func failures(t *testing.T, backends []*sim.Backend, rank rankFunc) []error {
-	var failed sync.WaitGroup
-	failed.Add(len(backends))
-	return runOn(inTime(t), backends, func(ctx context.Context, c *coll.Comm) error {
-		err := c.Barrier(ctx)
-		began := time.Now()
-		err = errors.Join(err, rank(ctx, c))
-		assert.Less(t, time.Since(began), time.Second)
-		failed.Done()
-		failed.Wait()
-		return err
+func failures(t *testing.T, backends []*sim.Backend, rank rankFunc) (errs []error) {
+	promptly(t, time.Second, func() time.Duration {
+		var failed sync.WaitGroup
+		failed.Add(len(backends))
+		took := make([]time.Duration, len(backends))
+		errs = runOn(inTime(t), backends, func(ctx context.Context, c *coll.Comm) error {
+			err := c.Barrier(ctx)
+			began := time.Now()
+			err = errors.Join(err, rank(ctx, c))
+			took[c.Rank()] = time.Since(began)
+			failed.Done()
+			failed.Wait()
+			return err
+		})
+		assert.NotErrorIs(t, errors.Join(errs...), context.DeadlineExceeded)
+		return slices.Max(took)
 	})
+	return errs
 }
 
 func TestMismatchesCrossProcesses(t *testing.T) {

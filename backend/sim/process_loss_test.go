@@ -60,6 +60,11 @@ func survive(ctx context.Context, c *coll.Comm, r role) error {
 // outlive strikes one of some processes in mid-collective. The others must name it and go on.
 func outlive(t *testing.T, r role, victim int, strike func(*child) error, want string) {
 	r.Scenario = "survive"
+	promptly(t, r.PeerTimeout+2*time.Second, func() time.Duration { return outliveOnce(t, r, victim, strike, want) })
+}
+
+// outliveOnce returns the time until the last survivor had its error.
+func outliveOnce(t *testing.T, r role, victim int, strike func(*child) error, want string) (took time.Duration) {
 	children, total := startChildren(t, r), r.Size*(r.Size+1)/2
 	for _, c := range children {
 		require.Equal(t, total, heard[int](t, c))
@@ -71,9 +76,10 @@ func outlive(t *testing.T, r role, victim int, strike func(*child) error, want s
 		assert.Equal(t, []int{victim}, got.Ranks, got.Text)
 		assert.True(t, got.Remote, got.Text)
 		assert.Contains(t, got.Text, want)
-		assert.Less(t, got.At.Sub(struck), r.PeerTimeout+2*time.Second)
+		took = max(took, got.At.Sub(struck))
 		require.Equal(t, total-victim-1, heard[int](t, c))
 	}
+	return took
 }
 
 func TestSurvivorsOutliveAKilledProcess(t *testing.T) {
@@ -104,6 +110,32 @@ func TestAParentMakesTheIDAndRanksExitWithoutClose(t *testing.T) {
 		for _, c := range startChildren(t, role{Scenario: "sum and exit", ID: &id, Size: 4, Count: count}) {
 			assert.Equal(t, 10, heard[int](t, c))
 		}
+	}
+}
+
+func splitAndExit(ctx context.Context, c *coll.Comm, _ role) (err error) {
+	for i := 0; i < 8 && err == nil; i++ {
+		c, err = c.Split(ctx, 0, 0, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return c.Barrier(ctx)
+}
+
+func TestALostProcessHasEndedItsSplits(t *testing.T) {
+	for range 3 { // its communicators are buried in any order
+		ctx, b := inTime(t), sim.New(nil)
+		id := given(coll.NewID(b))
+		startChild(t, role{Scenario: "split and exit", ID: &id, Rank: 1, Size: 2})
+		c := given(initOn(ctx, t, b, id, 0, 2))
+		for range 8 {
+			c = given(c.Split(ctx, 0, 0, nil))
+		}
+		require.NoError(t, c.Barrier(ctx))
+		detail := factsOf(t, c.Barrier(ctx), coll.ErrRemote).Detail
+		assert.Contains(t, detail, "without a goodbye")
+		assert.NotContains(t, detail, "before its Split")
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -137,16 +136,21 @@ func TestMeetingsThatFailTellEveryProcess(t *testing.T) {
 		assert.ErrorContains(t, errorOnly(initOn(inTime(t), t, sim.New(nil), id, 2, 3)), "size 4 on rank 1")
 	})
 	t.Run("a rank never comes", func(t *testing.T) {
-		t.Parallel()
 		id, ctx := given(coll.NewID(sim.New(nil))), inTime(t)
-		brief, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+		brief, cancel := context.WithCancel(ctx)
 		defer cancel()
-		errs := eachRank(2, func(rank int) error {
-			return errorOnly(initOn([]context.Context{brief, ctx}[rank], t, sim.New(nil), id, rank, 3))
-		})
-		assert.ErrorIs(t, errs[0], context.DeadlineExceeded)
-		assert.Equal(t, []int{2}, factsOf(t, errs[0], coll.ErrAborted).Ranks)
-		assert.Equal(t, []int{2}, factsOf(t, errs[1], coll.ErrRemote).Ranks)
+		errs := []chan error{make(chan error), make(chan error)}
+		for rank, ctx := range []context.Context{brief, ctx} {
+			for range 2 {
+				go func() { errs[rank] <- errorOnly(initOn(ctx, t, sim.New(nil), id, rank, 3)) }()
+			}
+			require.ErrorIs(t, <-errs[rank], coll.ErrMismatch) // so its twin has the seat
+		}
+		cancel()
+		gaveUp := <-errs[0]
+		assert.ErrorIs(t, gaveUp, context.Canceled)
+		assert.Equal(t, []int{2}, factsOf(t, gaveUp, coll.ErrAborted).Ranks)
+		assert.Equal(t, []int{2}, factsOf(t, <-errs[1], coll.ErrRemote).Ranks)
 	})
 	t.Run("a process dies", func(t *testing.T) {
 		ctx, b := inTime(t), sim.New(nil)
@@ -162,6 +166,18 @@ func TestMeetingsThatFailTellEveryProcess(t *testing.T) {
 		}
 		assert.Equal(t, []int{1}, factsOf(t, errorOnly(initOn(ctx, t, b, id, 0, 3)), coll.ErrRemote).Ranks)
 	})
+}
+
+// Its names take the list of ranks past the longest message.
+func TestAMessageThatIsTooLongFailsRatherThanHangs(t *testing.T) {
+	const size = 80
+	ctx, backends := inTime(t), apart(2)
+	id, config := given(coll.NewID(backends[0])), &coll.Config{CommName: strings.Repeat("x", 15<<10)}
+	errs := eachRank(size, func(rank int) error {
+		d := given(coll.OpenDevice(backends[rank/(size-1)], rank))
+		return errors.Join(errorOnly(coll.Init(ctx, d, id, rank, size, config)), d.Close())
+	})
+	assert.ErrorContains(t, errs[size-1], "over the limit")
 }
 
 func TestOptionsThatChangeResultsMustAgree(t *testing.T) {

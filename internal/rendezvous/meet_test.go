@@ -123,6 +123,7 @@ func TestRankZeroRefusesWithoutBeingDisturbed(t *testing.T) {
 		require.ErrorIs(t, err, coll.ErrInvalidUsage)
 		require.ErrorContains(t, err, "rank 1 was started as one of 3 processes, but rank 0 as one of 2")
 		_, err = Meet(ctx, p)
+		require.ErrorIs(t, err, coll.ErrInvalidUsage)
 		require.Regexp(t, "already rank 0|GOCCL_PORT", err)
 
 		second := start(ctx, t, as(1, p))

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/goccl/goccl/coll"
 	"github.com/goccl/goccl/internal/tcp"
 )
 
@@ -56,7 +57,9 @@ func (v fileVenue) open(ctx context.Context, cfg tcp.Config) (*tcp.Endpoint, fun
 	remove := func() { _ = os.Remove(string(v)) }         // what is left is found to be stale
 	if err = publish(string(v), content); errors.Is(err, fs.ErrExist) {
 		// A rank 0 that is alive refuses another.
-		if _, err = v.call(ctx, tcp.Config{Hello: cfg.Hello}); !errors.As(err, new(*tcp.RefusedError)) {
+		if _, err = v.call(ctx, tcp.Config{Hello: cfg.Hello}); errors.As(err, new(*tcp.RefusedError)) {
+			err = fmt.Errorf("%w: %w", coll.ErrInvalidUsage, err)
+		} else {
 			remove()
 			err = publish(string(v), content)
 		}
@@ -131,7 +134,7 @@ func (v *portVenue) open(ctx context.Context, cfg tcp.Config) (*tcp.Endpoint, fu
 	}
 	e, err := tcp.Listen(netip.AddrPortFrom(at, v.port), cfg)
 	if err != nil {
-		return nil, nil, fmt.Errorf("%w; if another job has the port, give every process a free one in GOCCL_PORT", err)
+		return nil, nil, fmt.Errorf("%w: %w; if another job has the port, give every process a free one in GOCCL_PORT", coll.ErrInvalidUsage, err)
 	}
 	return e, func() {}, nil
 }

@@ -63,7 +63,12 @@ func TestALostConnectionIsNoGoodbye(t *testing.T) {
 func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
 	t.Parallel()
 	p, _ := newPuppet(t, Config{Silence: -1})
+	require.False(t, p.conn.Congested())
 	for range 16 { // more than the socket holds
+		require.NoError(t, p.conn.Tell(make([]byte, MaxMessage)))
+	}
+	for i := 0; !p.conn.Congested(); i++ { // the writer may have taken all of those
+		require.Less(t, i, 100)
 		require.NoError(t, p.conn.Tell(make([]byte, MaxMessage)))
 	}
 	require.NoError(t, p.Close())

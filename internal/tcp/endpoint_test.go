@@ -134,6 +134,12 @@ func TestSilentCallersAreBoundedInTimeAndNumber(t *testing.T) {
 	requireServes(t, p)
 }
 
+func TestAPeerMayBeAsSlowInTheHandshakeAsAfterIt(t *testing.T) {
+	for silence, want := range map[time.Duration]time.Duration{0: 30 * time.Second, time.Second: 10 * time.Second, time.Hour: time.Hour, -1: forEver} {
+		require.Equal(t, want, newProcess(t, Config{Silence: silence}).cfg.Handshake)
+	}
+}
+
 // recorder keeps what crosses the wire.
 type recorder struct {
 	net.Conn

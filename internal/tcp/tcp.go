@@ -20,9 +20,10 @@ const (
 	// MaxHello is the longest [Config.Hello], and the length at which a reason is cut.
 	MaxHello = 1 << 10
 
-	defaultSilence   = 30 * time.Second
-	leastSilence     = 10 * time.Millisecond
-	defaultHandshake = 10 * time.Second
+	defaultSilence = 30 * time.Second
+	leastSilence   = 10 * time.Millisecond
+	leastHandshake = 10 * time.Second
+	forEver        = 100 * 365 * 24 * time.Hour
 )
 
 // Job is what the processes that belong together have in common.
@@ -60,7 +61,7 @@ type Config struct {
 	// the connection ends with [ErrSilent]. Zero is 30 s, and a negative value for ever.
 	Silence time.Duration
 
-	// Handshake is how long a handshake may take. Zero is 10 s.
+	// Handshake is how long a handshake may take. Zero is Silence, but at least 10 s.
 	Handshake time.Duration
 }
 
@@ -81,6 +82,9 @@ func (c Config) withDefaults() (*Config, error) {
 	if c.Silence = cmp.Or(c.Silence, defaultSilence); c.Silence > 0 {
 		c.Silence = max(c.Silence, leastSilence)
 	}
-	c.Handshake = cmp.Or(c.Handshake, defaultHandshake)
+	if c.Silence < 0 {
+		c.Handshake = cmp.Or(c.Handshake, forEver)
+	}
+	c.Handshake = cmp.Or(c.Handshake, min(max(c.Silence, leastHandshake), forEver))
 	return &c, nil
 }

@@ -2,7 +2,6 @@ package tcp
 
 import (
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"time"
@@ -12,8 +11,8 @@ const (
 	// patience is how long, within a factor of two, a sender stays in a write that is
 	// stuck. It then leaves a copy of the rest to writeLoop, so that it can be cancelled.
 	patience = 50 * time.Millisecond
-	// maxQueued bounds the control messages that wait for a peer that does not read.
-	maxQueued = 64 << 20
+	// maxKept bounds the memory that a burst of control messages leaves behind.
+	maxKept = 4 * MaxMessage
 )
 
 // writer is the sending half of the socket. Whoever has taken its turn owns the other fields.
@@ -48,7 +47,7 @@ func (w *writer) write(payload []byte) error {
 	w.parts = [2][]byte{w.backlog, payload}
 	w.vector = w.parts[:]
 	_, err := w.vector.WriteTo(w.socket)
-	w.backlog = w.backlog[:0]
+	w.backlog = emptied(w.backlog)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		for _, rest := range w.vector {
 			w.backlog = append(w.backlog, rest...)
@@ -61,9 +60,6 @@ func (w *writer) write(payload []byte) error {
 
 // queue adds a frame unless the connection has ended. It needs c.mu.
 func (c *Conn) queue(h header, payload []byte) {
-	if len(c.queued) > maxQueued {
-		c.endLocked(fmt.Errorf("%w: %d MiB of messages wait for it", ErrSilent, maxQueued>>20))
-	}
 	if c.err == nil {
 		c.queued = append(h.appendTo(c.queued), payload...)
 	}
@@ -72,7 +68,22 @@ func (c *Conn) queue(h header, payload []byte) {
 // collect moves the queued frames to the backlog. It needs c.mu and the turn.
 func (c *Conn) collect() {
 	c.writer.backlog = append(c.writer.backlog, c.queued...)
-	c.queued = c.queued[:0]
+	c.queued = emptied(c.queued)
+}
+
+func emptied(b []byte) []byte {
+	if cap(b) > maxKept {
+		return nil
+	}
+	return b[:0]
+}
+
+// Congested reports whether control messages are piling up. Nothing else holds them back, so a
+// caller whose messages need no answer should then Drain.
+func (c *Conn) Congested() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.queued) > MaxMessage
 }
 
 // Flush sends what Queue has kept. It never waits.
@@ -87,7 +98,7 @@ func (c *Conn) Flush() {
 // tryWrite writes what the socket takes at once, and gives up the turn.
 func (c *Conn) tryWrite() {
 	w := &c.writer
-	if len(w.backlog) <= MaxMessage { // or else it is writeLoop's, and the queue keeps its bound
+	if len(w.backlog) <= MaxMessage { // or else it is writeLoop's, and the queue shows the congestion
 		c.mu.Lock()
 		c.collect()
 		c.mu.Unlock()

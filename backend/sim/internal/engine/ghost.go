@@ -24,7 +24,7 @@ type span struct {
 	links   *remote.Links
 	open    int // members that are not gone, ghosts included
 
-	turns     map[[2]int]chan struct{} // closed when the latest job on some links is over
+	turns     map[[2]int]*turn // of the latest job on some links
 	checksums map[*plan.Algorithm]uint64
 }
 
@@ -48,7 +48,7 @@ func (e *Engine) spanProcesses(c *comm, id uint64) {
 	if !slices.ContainsFunc(c.members, (*Member).isGhost) || !slices.ContainsFunc(c.members, (*Member).isLocal) {
 		return
 	}
-	s := &span{id: id, open: len(c.members), turns: make(map[[2]int]chan struct{})}
+	s := &span{id: id, open: len(c.members), turns: make(map[[2]int]*turn)}
 	processes, locals := make([]*remote.Peer, len(c.members)), 0
 	for rank, m := range c.members {
 		if processes[rank] = m.device.process; m.isLocal() {
@@ -121,6 +121,7 @@ func (e *Engine) hearGhost(m *Member, message wire.MemberMessage) error {
 		e.hearWithdraw(m, &message.Finding)
 	case *wire.Leave:
 		e.hearLeave(m, message.Absence, message.Decided)
+		e.undoSplit(m.ghost, message)
 	case *wire.Gone:
 		e.hearGone(m, message.Absence)
 	case *wire.Stuck:

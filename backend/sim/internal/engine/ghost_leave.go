@@ -24,7 +24,7 @@ const (
 )
 
 func (m *Member) tellLeave() {
-	if m.device.links == m.comm.span.links { // or its waits would drain to a peer that may be frozen
+	if m.device.links == m.comm.span.links {
 		m.device.links = nil
 	}
 	m.engine.tell(&wire.Leave{About: m.about(), Absence: *m.absence, Decided: m.comm.table.Decided()}, m.comm.span.peers...)
@@ -46,6 +46,29 @@ func (s *span) memberGone() {
 	}
 }
 
+// noteDrains lists the links on which t's waiter must leave nothing unsent, since its process may
+// exit next: those of its own calls, and of any queued call that it may have waited for.
+func (t *task) noteDrains() {
+	for _, m := range t.device.members {
+		own := func(o op) bool { return o.member == m }
+		if s := m.comm.span; s != nil && m.absence == nil && (m.enqueues || slices.ContainsFunc(t.ops, own)) {
+			t.drains = append(t.drains, s.links)
+		}
+	}
+}
+
+// drain follows the wait for t, without the mutex.
+func (t *task) drain(ctx context.Context, jobs *jobQueue) {
+	jobs.handOver()
+	for _, links := range t.drains {
+		if t.failure.err == nil {
+			links.Drain(ctx)
+		}
+	}
+	clear(t.drains)
+	t.drains = t.drains[:0]
+}
+
 // seeOff waits briefly for a closed member's last messages to leave, since its process may exit next.
 func (m *Member) seeOff() {
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
@@ -60,8 +83,12 @@ func (e *Engine) hearLeave(m *Member, why diagnose.Absence, decided int) {
 	}
 	why.Rank, g.leaving, g.decided = m.rank, &why, decided
 	e.leaving = append(e.leaving, m)
-	if g.child != nil && g.childSeq > decided { // it never made that communicator
-		e.hearGone(g.child, diagnose.Absence{Reason: why.Reason + ", before its Split had ended", Last: g.child.lastCall()})
+}
+
+// undoSplit takes a ghost out of the communicator of its latest Split, if its process never made that.
+func (e *Engine) undoSplit(g *ghost, left *wire.Leave) {
+	if g.child != nil && g.childSeq > left.Decided {
+		e.hearGone(g.child, diagnose.Absence{Reason: left.Absence.Reason + ", before its Split had ended", Last: g.child.lastCall()})
 	}
 }
 

@@ -33,11 +33,12 @@ func (w *Window) tellDeregister() {
 	}
 }
 
-// putToGhost sends a put's data, which arrive before its signal does.
+// putToGhost sends a put's data, which arrive before its signal does. A put needs no answer, so
+// it waits for its data to leave unless they are few and the peer keeps up.
 func (e *Engine) putToGhost(o *op, peer *Member) {
 	to := peer.device.process
 	put := wire.Put{About: o.member.about(), To: peer.rank, Window: o.window.number, Offset: o.offset, Data: o.buffers.Send}
-	if len(put.Data) <= smallBuffer {
+	if len(put.Data) <= smallBuffer && !to.Congested() {
 		e.tell(&put, to)
 		e.settle(o, nil)
 		return

@@ -35,15 +35,25 @@ func (e *Engine) prepareShare(c *comm, j *job) {
 	if first.call.Kind == backend.Send {
 		share.Pair = [2]int{first.call.Rank, first.call.Peer}
 	}
-	before, over := c.span.turns[share.Pair], make(chan struct{})
-	c.span.turns[share.Pair], j.links = over, c.span.links
+	before, own := c.span.turns[share.Pair], &turn{over: make(chan struct{})}
+	c.span.turns[share.Pair], j.links = own, c.span.links
 	j.whole = func(ctx context.Context) error {
-		defer close(over)
+		defer close(own.over)
 		if before != nil {
-			<-before // whatever interrupts this job has interrupted that one
+			<-before.over // whatever interrupts this job has interrupted that one
+			own.err = before.err
 		}
-		return share.Run(ctx)
+		if own.err == nil {
+			own.err = share.Run(ctx)
+		}
+		return own.err
 	}
+}
+
+// turn is a job's use of some links. If it fails, they are out of step, and so all later ones fail alike.
+type turn struct {
+	over chan struct{}
+	err  error
 }
 
 // shareOneOutput spares the job the outputs that nobody reads.

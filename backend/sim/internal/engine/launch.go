@@ -175,7 +175,7 @@ func (e *Engine) addMember(t *task, o *op, m *Member) {
 		o.call.Seq = m.issued
 	}
 	if t.join(m.chain, commOrder); m.comm.span != nil {
-		t.device.links = m.comm.span.links
+		t.device.links, m.enqueues = m.comm.span.links, m.enqueues || !t.waited
 	}
 	if !e.settings.RelaxDeviceOrder {
 		t.join(&t.device.order, deviceOrder)

@@ -71,8 +71,9 @@ type Member struct {
 	shrinks      int      // that it has called
 
 	// Where there are ghosts: the calls that it has told each process of, and its windows by number.
-	told    map[*remote.Peer]int
-	windows map[int]*Window
+	told     map[*remote.Peer]int
+	windows  map[int]*Window
+	enqueues bool // it has made a call that nobody waited for
 
 	pass    *expressPass
 	resting atomic.Pointer[expressPass] // pass, while the member rests

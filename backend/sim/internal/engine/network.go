@@ -48,6 +48,9 @@ func (e *Engine) newNetwork() *network {
 // tell sends a message to some processes when the mutex is next released.
 func (e *Engine) tell(m wire.Message, to ...*remote.Peer) {
 	e.encoded = wire.Append(e.encoded[:0], m)
+	if _, isProbe := m.(*wire.Probe); isProbe && len(e.encoded) > remote.MaxMessage {
+		return // a chain of waits that long may be no more than slow
+	}
 	for _, p := range to {
 		if p.Queue(e.encoded); len(to) > 1 || !slices.Contains(e.unflushed, p) {
 			e.unflushed = append(e.unflushed, p)

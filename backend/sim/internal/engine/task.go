@@ -51,6 +51,7 @@ type task struct {
 	before  []*task
 	clock   memory.Clock
 	storage []byte // of a ghost's buffers
+	drains  []*remote.Links
 }
 
 // taskState is the part of a task that is zeroed for reuse.
@@ -179,6 +180,9 @@ func (e *Engine) commit(t *task) {
 		e.inject(t)
 	}
 	if e.logCalls(t); t.waited {
+		if len(e.networks) > 0 {
+			t.noteDrains()
+		}
 		if t.links = d.links; t.links == nil {
 			t.spins, t.yields = e.patience()
 		} else {

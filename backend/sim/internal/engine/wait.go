@@ -59,8 +59,8 @@ func (e *Engine) commitAndWait(ctx context.Context, first *task) error {
 	jobs := e.unlockAndTake()
 	var err error
 	for t := first; t != nil; {
-		if e.wait(ctx, t, &jobs); t.links != nil && t.failure.err == nil {
-			t.links.Drain(ctx)
+		if e.wait(ctx, t, &jobs); len(t.drains) > 0 {
+			t.drain(ctx, &jobs)
 		}
 		if failed := t.failure.err; failed != nil && (err == nil || errors.Is(err, backend.ErrRemote) && !errors.Is(failed, backend.ErrRemote)) {
 			err = failed

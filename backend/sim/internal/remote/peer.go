@@ -21,12 +21,24 @@ type Peer struct {
 	refusal   error // of one of its messages; the reader's own
 }
 
-// Queue keeps a copy of an encoded message for the next Flush. It never waits, and
-// drops what a peer that is not connected cannot get.
+// MaxMessage is the longest encoded message.
+const MaxMessage = tcp.MaxMessage
+
+// Queue keeps a copy of an encoded message for the next Flush. It never waits, and drops
+// what a peer that is not connected cannot get. One that is too long ends the connection,
+// since the peer would wait for it for ever.
 func (p *Peer) Queue(message []byte) {
 	if c := p.conn.Load(); c != nil {
-		_ = c.Queue(message) // the owner hears of the connection's end
+		if err := c.Queue(message); errors.Is(err, tcp.ErrTooLong) { // of any other, the owner hears at the end
+			c.Leave("it could not send: " + err.Error())
+		}
 	}
+}
+
+// Congested reports whether messages are piling up.
+func (p *Peer) Congested() bool {
+	c := p.conn.Load()
+	return c != nil && c.Congested()
 }
 
 // Flush sends what is queued, as far as the socket takes it at once.
