@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/goccl/goccl/algo"
 	"github.com/goccl/goccl/backend/sim"
 	"github.com/goccl/goccl/coll"
 )
@@ -144,5 +146,44 @@ func TestLoopsOfMixedCallsGiveTheRightSums(t *testing.T) {
 			}
 			return err
 		}))
+	}
+}
+
+// loopOfEveryKind returns each rank's buffer after calls, mostly in place, that all build on the one before.
+func loopOfEveryKind(t *testing.T, opts sim.Options, ranks int) [][]float32 {
+	results := make([][]float32, ranks)
+	require.NoError(t, coll.Run(t.Context(), sim.New(&opts), ranks, nil, func(ctx context.Context, c *coll.Comm) (err error) {
+		const most = 2500
+		shared, own := rand.New(rand.NewPCG(1, 1)), rand.New(rand.NewPCG(2, uint64(c.Rank())))
+		data := make([]float32, 2*ranks*most)
+		for i := 0; i < 90 && err == nil; i++ {
+			count, root := 1+shared.IntN(most>>shared.IntN(8)), shared.IntN(ranks)
+			for j := range ranks * count {
+				data[j] = data[j]/4 + data[ranks*count+j]/4 + own.Float32()
+			}
+			x, y := coll.Host(data[:ranks*count]), coll.Host(data[ranks*count:2*ranks*count])
+			block := x.Slice(c.Rank()*count, (c.Rank()+1)*count)
+			err = c.Do(ctx, []coll.Call{
+				coll.AllReduce(x, x, coll.Avg), coll.AllReduce(x, y, coll.PreMulSum(coll.Host([]float32{own.Float32()}))),
+				coll.Reduce(x, x, coll.Sum, root), coll.Broadcast(x, y, root), coll.ReduceScatter(x, block, coll.Avg),
+				coll.AllGather(block, x), coll.Gather(block, y, root), coll.Scatter(y, block, root), coll.AllToAll(x, y),
+			}[i%9])
+		}
+		results[c.Rank()] = data
+		return err
+	}))
+	return results
+}
+
+// The stepped executor never goes by express.
+func TestLoopsOfEveryKindGiveTheSteppedBits(t *testing.T) {
+	for name, opts := range map[string]sim.Options{
+		"ring":     {},
+		"tree":     {Algorithm: "allreduce:tree", Channels: 2, RanksPerNode: 1},
+		"a user's": {Custom: map[algo.Collective]algo.Algorithm{algo.AllReduce: algo.RecursiveDoubling}},
+	} {
+		got := loopOfEveryKind(t, opts, 4)
+		opts.Stepped = true
+		assert.True(t, slices.EqualFunc(got, loopOfEveryKind(t, opts, 4), slices.Equal), name)
 	}
 }

@@ -97,16 +97,9 @@ func (c *Conn) Err() error {
 	return c.err
 }
 
-// Tell sends a copy of a control message to the peer's [Handler]. It never waits, so it
-// may be called under a lock. The message arrives after all that was told, or sent on a
-// link, before it.
-func (c *Conn) Tell(message []byte) error {
-	err := c.Queue(message)
-	c.Flush()
-	return err
-}
-
-// Queue is Tell without the system call: the message leaves with the next Flush, Tell or Send.
+// Queue keeps a copy of a control message for the peer's [Handler], until the next Flush or
+// Send. It never waits, so it may be called under a lock. The message arrives after all that
+// was queued, or sent on a link, before it.
 func (c *Conn) Queue(message []byte) error {
 	if err := checkLength(message); err != nil {
 		return err

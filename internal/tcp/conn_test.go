@@ -13,7 +13,7 @@ func TestControlMessagesKeepTheirOrder(t *testing.T) {
 	a, b := newPair(t)
 	const count = 1000
 	for i := range count {
-		send := a.conn.Tell
+		send := a.conn.tell
 		if i%3 == 0 {
 			send = a.conn.Queue
 		}
@@ -39,7 +39,7 @@ func TestGoodbyeFollowsAllThatWasSent(t *testing.T) {
 	require.Len(t, got, MaxMessage)
 	_, err = b.conn.Link(Key{}).Borrow(ctx)
 	require.ErrorAs(t, err, new(*GoodbyeError))
-	require.ErrorAs(t, b.conn.Tell(nil), new(*GoodbyeError))
+	require.ErrorAs(t, b.conn.tell(nil), new(*GoodbyeError))
 	require.ErrorIs(t, receive(t, a.ends), ErrClosed)
 }
 
@@ -65,11 +65,11 @@ func TestCloseDoesNotWaitForAFrozenPeer(t *testing.T) {
 	p, _ := newPuppet(t, Config{Silence: -1})
 	require.False(t, p.conn.Congested())
 	for range 16 { // more than the socket holds
-		require.NoError(t, p.conn.Tell(make([]byte, MaxMessage)))
+		require.NoError(t, p.conn.tell(make([]byte, MaxMessage)))
 	}
 	for i := 0; !p.conn.Congested(); i++ { // the writer may have taken all of those
 		require.Less(t, i, 100)
-		require.NoError(t, p.conn.Tell(make([]byte, MaxMessage)))
+		require.NoError(t, p.conn.tell(make([]byte, MaxMessage)))
 	}
 	require.NoError(t, p.Close())
 	require.ErrorIs(t, receive(t, p.ends), ErrClosed)

@@ -19,7 +19,7 @@ func requireServes(t *testing.T, p *process) {
 	t.Helper()
 	c, err := Dial(bounded(t), p.Addr(), Config{Job: testJob})
 	require.NoError(t, err)
-	require.NoError(t, c.Tell([]byte("still there")))
+	require.NoError(t, c.tell([]byte("still there")))
 	require.Equal(t, "still there", receive(t, p.messages))
 	require.NoError(t, c.Close())
 }

@@ -74,6 +74,11 @@ func newProcess(t testing.TB, cfg Config) *process {
 	return p
 }
 
+func (c *Conn) tell(message []byte) error {
+	defer c.Flush()
+	return c.Queue(message)
+}
+
 // end is a process with one connection.
 type end struct {
 	*process

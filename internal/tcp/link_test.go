@@ -68,7 +68,7 @@ func TestAFullLinkBlocksNothingElse(t *testing.T) {
 	}
 	require.ErrorIs(t, a.conn.Link(full).Send(briefly(t), []byte("never")), context.DeadlineExceeded)
 
-	require.NoError(t, a.conn.Tell([]byte("control")))
+	require.NoError(t, a.conn.tell([]byte("control")))
 	require.Equal(t, "control", receive(t, b.messages))
 	require.NoError(t, a.conn.Link(Key{}).Send(ctx, []byte("other")))
 	got, err := b.conn.Link(Key{}).Borrow(ctx)
@@ -112,7 +112,7 @@ func TestMessagesThatDoNotFit(t *testing.T) {
 	a, b := newPair(t)
 	ctx, from, to := bounded(t), a.conn.Link(Key{}), b.conn.Link(Key{})
 	require.ErrorIs(t, from.Send(ctx, make([]byte, MaxMessage+1)), ErrTooLong)
-	require.ErrorIs(t, a.conn.Tell(make([]byte, MaxMessage+1)), ErrTooLong)
+	require.ErrorIs(t, a.conn.tell(make([]byte, MaxMessage+1)), ErrTooLong)
 	require.NoError(t, from.Send(ctx, []byte("four")))
 	_, err := to.Recv(ctx, make([]byte, 3))
 	require.ErrorIs(t, err, io.ErrShortBuffer)
@@ -152,7 +152,7 @@ func TestSendToAPeerThatDoesNotReadCanBeCancelled(t *testing.T) {
 		}
 		clear(buf)
 	}
-	require.NoError(t, p.conn.Tell([]byte("does not wait")))
+	require.NoError(t, p.conn.tell([]byte("does not wait")))
 
 	var raw [headerBytes]byte
 	for got := 0; ; {

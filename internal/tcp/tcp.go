@@ -51,7 +51,7 @@ type Config struct {
 	// Accept is called at both ends of a new connection, once the peer has proved
 	// itself and before its first message. An error refuses the peer, who is given the
 	// text. Otherwise the handler, which may be nil, is sure to get its End. Accept may
-	// call Tell and Link, but must not wait for the peer. Nil accepts everyone.
+	// call Queue and Link, but must not wait for the peer. Nil accepts everyone.
 	Accept func(*Conn) (Handler, error)
 
 	// Refused, if set, is told of each caller that the listener turned away.
@@ -66,8 +66,8 @@ type Config struct {
 }
 
 // A Handler hears what happens on one connection. Its methods are called in order, on
-// the goroutine that reads the socket, which may be a Vigil's: they may take a lock and call Tell or Leave,
-// but must not wait for the peer, nor call Close on the Conn or its Endpoint.
+// the goroutine that reads the socket, which may be a Vigil's: they may take a lock and call
+// Queue, Flush or Leave, but must not wait for the peer, nor close the Conn or its Endpoint.
 type Handler interface {
 	// Message gets a control message, which is valid until it returns.
 	Message(message []byte)

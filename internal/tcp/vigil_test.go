@@ -32,7 +32,7 @@ func TestAVigilReadsAndHandsBack(t *testing.T) {
 	v.End()
 
 	b.conn.poll()
-	require.NoError(t, a.conn.Tell([]byte("came while nobody polled")))
+	require.NoError(t, a.conn.tell([]byte("came while nobody polled")))
 	b.conn.rest()
 	require.Equal(t, "came while nobody polled", receive(t, b.messages))
 }

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"encoding/binary"
-	"fmt"
 	"maps"
 	"math/rand/v2"
 	"runtime"
@@ -145,8 +144,4 @@ func (d *device) rank() int {
 		return -1
 	}
 	return d.members[0].rank
-}
-
-func (d *device) refusal(class error, call, format string, args ...any) *backend.Error {
-	return &backend.Error{Class: class, Call: call, Rank: d.rank(), Detail: fmt.Sprintf(format, args...)}
 }

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"slices"
 	"time"
@@ -145,11 +144,6 @@ func (n *network) admit(from *remote.Peer, mt *meeting, j *wire.Join) {
 	e.seat(mt, g)
 }
 
-func (n *network) ghostSeat(p *remote.Peer, ordinal int, s *wire.Seat) seat {
-	d := &device{info: backend.DeviceInfo{Ordinal: ordinal}, process: p, network: n}
-	return seat{device: d, config: s.Config(), place: ordinal}
-}
-
 // repeats refuses a guest whose rank another process has taken. That may be a stray
 // copy of the program, so the others go on.
 func (mt *meeting) repeats(g *guest) *diagnose.Finding {
@@ -175,58 +169,4 @@ func (n *network) loseCaller(p *remote.Peer, err error) {
 			mt.fail(diagnose.LostAtMeeting(&g.call, rank, remote.Fate(p, err)))
 		}
 	}
-}
-
-// sendRoster introduces the processes of a full meeting to each other, if there are
-// several and their options agree. It returns the communicator's ID, or fails the meeting.
-func (e *Engine) sendRoster(mt *meeting, name string, seats []seat) uint64 {
-	at := slices.IndexFunc(seats, func(s seat) bool { return s.device.process != nil })
-	if at < 0 {
-		return 0
-	}
-	if f := mt.disagreeingOptions(e.settings.Agreement); f != nil {
-		mt.fail(f)
-		return 0
-	}
-	n, roster := seats[at].device.network, wire.Roster{Comm: rand.Uint64(), Name: name}
-	numbers, places := make(map[*remote.Peer]int), make(map[int]bool)
-	for _, s := range seats {
-		p, address := s.device.process, n.node.Address()
-		if places[s.place] = true; p != nil {
-			address = p.Address
-		}
-		if _, known := numbers[p]; !known {
-			numbers[p], roster.Processes = len(roster.Processes), append(roster.Processes, address)
-		}
-	}
-	for rank := range seats {
-		s := &seats[rank]
-		if len(places) < len(seats) { // as when each process opens its device 0
-			s.place = rank
-		}
-		roster.Ranks = append(roster.Ranks, wire.Placement{Process: numbers[s.device.process], Device: s.place, Seat: wire.SeatOf(&s.config)})
-	}
-	for p, number := range numbers {
-		if roster.Self = number; p != nil {
-			n.peers = append(n.peers, p)
-			e.tellNow(&roster, p)
-		}
-	}
-	return roster.Comm
-}
-
-func (mt *meeting) disagreeingOptions(own []diagnose.Field) *diagnose.Finding {
-	calls, differ := make([]diagnose.Call, len(mt.guests)), false
-	for rank := range calls {
-		g := mt.guests[rank]
-		if calls[rank] = g.call; g.device.process == nil {
-			g.options = own
-		}
-		calls[rank].Kind, calls[rank].Fields = calls[0].Kind, g.options
-		differ = differ || !slices.Equal(g.options, calls[0].Fields)
-	}
-	if !differ {
-		return nil
-	}
-	return diagnose.OptionsMismatch(calls)
 }

@@ -6,10 +6,22 @@
 // posted to their communicators' match tables; ops that match become a job, which an
 // executor runs. A task retires when all its ops have settled.
 //
-// One mutex guards all of that, so every diagnosis sees a consistent state. The engine
-// has no goroutine of its own: whoever changes the state carries out what follows.
+// One mutex guards all of that, so every diagnosis sees a consistent state. Whoever changes
+// the state carries out what follows: a rank, a socket's reader, or a timer. Only a small
+// blocking collective that has nothing to be ordered after may go round the mutex, by express.
 //
-// Ranks in other processes are ghosts (ghost.go), which act on the messages of a network.
+// Ranks in other processes are ghosts, which act on the messages of a network.
+//
+// The files, by subject:
+//
+//   - Resources: device, stream, event, memory, comm, member.
+//   - The way of a call: launch, access, task, order, op, run, overlap, job, wait; or express.
+//   - Other calls: kernel, onesided, control, suspend, estimate.
+//   - Making communicators: id, connect, meeting, split, shrink, grow.
+//   - Failing: refusal, revoke, expire, deadlock, search, fault*.
+//   - Meeting other processes: door, visit, roster.
+//   - Calls with them: network, ghost*, probe, silence, drain.
+//   - Watching: log, trace.
 package engine
 
 import (

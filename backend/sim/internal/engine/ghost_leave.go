@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"errors"
 	"math"
 	"slices"
@@ -15,13 +14,9 @@ import (
 // A rank may finish a collective and leave while a third rank's announcement is still on
 // its way here. So a ghost stays for the collectives that its process had decided.
 
-const (
-	// lastCallGrace is how long a ghost stays for a collective when its process is lost,
-	// since nothing then says whether it had finished that.
-	lastCallGrace = 500 * time.Millisecond
-	// closeGrace is how long Close waits for its last messages to leave.
-	closeGrace = 100 * time.Millisecond
-)
+// lastCallGrace is how long a ghost stays for a collective when its process is lost,
+// since nothing then says whether it had finished that.
+const lastCallGrace = 500 * time.Millisecond
 
 func (m *Member) tellLeave() {
 	if m.device.links == m.comm.span.links {
@@ -44,36 +39,6 @@ func (s *span) memberGone() {
 		delete(s.network.comms, s.id)
 		s.links.Close()
 	}
-}
-
-// noteDrains lists the links on which t's waiter must leave nothing unsent, since its process may
-// exit next: those of its own calls, and of any queued call that it may have waited for.
-func (t *task) noteDrains() {
-	for _, m := range t.device.members {
-		own := func(o op) bool { return o.member == m }
-		if s := m.comm.span; s != nil && m.absence == nil && (m.enqueues || slices.ContainsFunc(t.ops, own)) {
-			t.drains = append(t.drains, s.links)
-		}
-	}
-}
-
-// drain follows the wait for t, without the mutex.
-func (t *task) drain(ctx context.Context, jobs *jobQueue) {
-	jobs.handOver()
-	for _, links := range t.drains {
-		if t.failure.err == nil {
-			links.Drain(ctx)
-		}
-	}
-	clear(t.drains)
-	t.drains = t.drains[:0]
-}
-
-// seeOff waits briefly for a closed member's last messages to leave, since its process may exit next.
-func (m *Member) seeOff() {
-	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
-	defer cancel()
-	m.comm.span.links.Linger(ctx)
 }
 
 func (e *Engine) hearLeave(m *Member, why diagnose.Absence, decided int) {

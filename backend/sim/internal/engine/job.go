@@ -130,8 +130,6 @@ func (e *Engine) dispatch(j *job) {
 	e.ready.push(j)
 }
 
-func (j *job) needsGoroutine() bool { return j.whole != nil }
-
 // join takes a seat, unless the job is over. A latecomer may so join the next job
 // that uses the same struct, which does no harm.
 func (j *job) join() bool {

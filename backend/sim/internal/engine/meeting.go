@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 
@@ -92,6 +93,15 @@ func (e *Engine) await(ctx context.Context, mt *meeting, guests ...*guest) ([]ba
 		conns[i] = mt.comm.members[g.rank]
 	}
 	return conns, nil
+}
+
+// ownFailure returns the error of a guest whose meeting failed. If its own rank ended
+// the wait from another goroutine, as left says, it has lost no peer.
+func (g *guest) ownFailure(ctx context.Context, err error, left *diagnose.Absence) error {
+	if left == nil || left.Root != nil || !errors.Is(err, backend.ErrRemote) {
+		return err
+	}
+	return withContext(ctx, diagnose.Stopped(&g.call, left.Reason).For(&g.call))
 }
 
 func (mt *meeting) open() {

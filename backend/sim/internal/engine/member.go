@@ -1,46 +1,15 @@
 package engine
 
 import (
-	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/goccl/goccl/backend"
 	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/express"
-	"github.com/goccl/goccl/backend/sim/internal/fused"
 	"github.com/goccl/goccl/backend/sim/internal/match"
-	"github.com/goccl/goccl/backend/sim/internal/plan"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
-	"github.com/goccl/goccl/internal/callkind"
-	"github.com/goccl/goccl/internal/schedule"
 )
-
-// comm is a communicator.
-type comm struct {
-	name     string
-	members  []*Member
-	table    *match.Table[*op]
-	layout   *plan.Layout
-	scratch  fused.Scratch
-	sharing  plan.Sharing
-	children int // rounds of making them; it names them
-
-	express        *express.Meeting // nil until a call could use it
-	expressCounted int              // of its rounds
-	leftExpress    bool
-
-	oneSidedUsers int     // members that have issued a one-sided call
-	gated         []*op   // wait for the rest of them
-	neverOneSided *Member // left without issuing one
-
-	growth  *meeting   // of the next Grow, from its ID until the present ranks arrive
-	shrinks []*meeting // in progress
-	// recovery has the same ranks, and serves Split after Revoke.
-	recovery *comm
-
-	span *span // nil if all its ranks are in this process
-}
 
 // Member is a backend.Conn.
 type Member struct {
@@ -87,47 +56,6 @@ type finishedCall struct {
 	seq    int
 	site   backend.Site
 	by     *express.Meeting // has the header and the site, if it ran the call
-}
-
-// seat is one rank of a communicator that is about to be made.
-type seat struct {
-	device *device
-	config backend.Config
-	place  int
-	sharer *Member // a parent whose launch order it shares, or nil
-}
-
-// newComm makes a communicator. It takes the name from rank 0's config, if that has one.
-// Other processes know it by id.
-func (e *Engine) newComm(name string, seats []seat, id uint64) *comm {
-	c := &comm{name: name, members: make([]*Member, len(seats)), table: match.NewTable[*op](len(seats))}
-	if given := seats[0].config.CommName; given != "" {
-		c.name = given
-	}
-	fewest, most := schedule.MaxChannels, schedule.MaxChannels
-	for rank, s := range seats {
-		m := &Member{engine: e, comm: c, rank: rank, device: s.device, place: s.place, config: s.config, chain: new(queue)}
-		if s.sharer != nil {
-			m.chain = s.sharer.chain
-		}
-		if c.members[rank] = m; s.device.process != nil {
-			m.ghost = new(ghost)
-		} else {
-			s.device.members = append(s.device.members, m)
-		}
-		fewest, most = min(fewest, valueOr(s.config.MinCTAs, 1)), min(most, valueOr(s.config.MaxCTAs, most))
-	}
-	c.layout = e.settings.Planner.Layout(len(seats), fewest, most)
-	e.spanProcesses(c, id)
-	e.logNewComm(c)
-	return c
-}
-
-func valueOr[T any](set *T, fallback T) T {
-	if set == nil {
-		return fallback
-	}
-	return *set
 }
 
 // Rank implements backend.Conn.
@@ -204,57 +132,10 @@ func (m *Member) jobEnded() {
 	}
 }
 
-// refusal returns why the member can make no call, or nil.
-func (m *Member) refusal(kind backend.Kind, site backend.Site) error {
-	return m.refusalFor(kind, 0, site)
-}
-
-// refusalFor is refusal for a call that may have a peer.
-func (m *Member) refusalFor(kind backend.Kind, peer int, site backend.Site) error {
-	switch {
-	case m.absence == nil && m.suspended && kind != callkind.Resume && kind != callkind.Finalize:
-		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is suspended")
-	case m.absence == nil:
-		return nil
-	case m.revokedByUser:
-		err := m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator was revoked; it can only be split, shrunk or closed")
-		if m.err != nil {
-			err.Cause = m.err
-		}
-		return err
-	case m.err == nil:
-		return m.misuse(backend.ErrInvalidUsage, kind, site, "the communicator is closed")
-	}
-	m.failureKnown = true
-	call := m.describe(kind, site)
-	call.Peer = peer
-	return diagnose.Revoked(m.err).For(call)
-}
-
-func (m *Member) describe(kind backend.Kind, site backend.Site) *diagnose.Call {
-	return &diagnose.Call{Header: match.Header{Kind: kind}, Comm: m.comm.name, Rank: m.rank, Site: site}
-}
-
-func (m *Member) misuse(class error, kind backend.Kind, site backend.Site, detail string) *backend.Error {
-	f := diagnose.Finding{Error: backend.Error{Class: class, Detail: detail}}
-	return f.For(m.describe(kind, site))
-}
-
-// refuse is misuse for a method that has no Kind.
-func (m *Member) refuse(class error, call, detail string) error {
-	return &backend.Error{Class: class, Call: call, Rank: m.rank, Comm: m.comm.name, Detail: detail}
-}
-
 func (m *Member) lastCall() diagnose.Call {
 	if m.comm.countExpress(); m.last.by != nil {
 		last := m.last.by.Last(m.rank)
 		m.last.header, m.last.site = last.Header, last.Site
 	}
 	return diagnose.Call{Header: m.last.header, Comm: m.comm.name, Rank: m.rank, Seq: m.last.seq, Site: m.last.site}
-}
-
-// childName names the next communicators made from c.
-func (c *comm) childName(how string) string {
-	c.children++
-	return fmt.Sprintf("%s/%s%d", c.name, how, c.children)
 }

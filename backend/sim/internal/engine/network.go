@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/goccl/goccl/backend"
+	"github.com/goccl/goccl/backend/sim/internal/diagnose"
 	"github.com/goccl/goccl/backend/sim/internal/remote"
 	"github.com/goccl/goccl/backend/sim/internal/wire"
 )
@@ -188,7 +189,7 @@ func (n *network) End(p *remote.Peer, err error) {
 	case n.visit == nil && !slices.Contains(n.peers, p):
 		n.loseCaller(p, err)
 	case n.visit != nil && n.visit.roster == nil && p == n.visit.maker:
-		n.loseMaker(err)
+		n.turnAway(diagnose.Unreachable(err))
 	default:
 		n.fates[p] = remote.Fate(p, err)
 		for _, c := range n.comms {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/goccl/goccl/backend"
@@ -13,13 +12,8 @@ import (
 	"github.com/goccl/goccl/backend/sim/internal/wire"
 )
 
-const (
-	// answerGrace is how long a guest whose context has ended waits to hear who was missing.
-	answerGrace = 250 * time.Millisecond
-	// callGrace is how long a process waits to be called before it calls the peer itself,
-	// which finds out whether that still lives.
-	callGrace = 250 * time.Millisecond
-)
+// answerGrace is how long a guest whose context has ended waits to hear who was missing.
+const answerGrace = 250 * time.Millisecond
 
 // visit is this process's part in a meeting on another's ID. Its own guests gather at a
 // meeting here, which ends as the maker says.
@@ -97,8 +91,6 @@ func (n *network) turnAway(f *diagnose.Finding) {
 	}
 }
 
-func (n *network) loseMaker(err error) { n.turnAway(diagnose.Unreachable(err)) }
-
 // giveUp unlocks while the maker, who knows which ranks are missing, fails the meeting.
 func (n *network) giveUp(g *guest, cause error) {
 	e, v := n.engine, n.visit
@@ -144,50 +136,6 @@ func (n *network) hearMaker(message wire.Message) error {
 		return unexpected(message)
 	}
 	return nil
-}
-
-// connectAll makes the communicator once this process is connected with all others. It
-// needs that from the start, to tell a rank that leaves from one that is lost.
-func (n *network) connectAll(roster *wire.Roster) {
-	processes, errs := make([]*remote.Peer, len(roster.Processes)), make([]error, len(roster.Processes))
-	var calls sync.WaitGroup
-	for i, address := range roster.Processes {
-		if i == roster.Self {
-			continue
-		}
-		delay := time.Duration(0)
-		if processes[i] = n.node.Peer(address); i > roster.Self {
-			delay = callGrace
-		}
-		calls.Go(func() { errs[i] = n.node.Connect(n.visit.ctx, processes[i], delay) })
-	}
-	calls.Wait()
-
-	e, mt := n.engine, n.visit.meeting
-	e.mu.Lock()
-	defer e.unlock()
-	seats := make([]seat, len(roster.Ranks))
-	for rank, placed := range roster.Ranks {
-		switch p := processes[placed.Process]; {
-		case mt.failure != nil:
-			return
-		case p == nil:
-			seats[rank] = mt.guests[rank].seat
-			seats[rank].place = placed.Device
-		case errs[placed.Process] != nil:
-			mt.fail(diagnose.LostAtMeeting(&mt.first.call, rank, "cannot be reached: "+errs[placed.Process].Error()))
-			return
-		default:
-			seats[rank] = n.ghostSeat(p, placed.Device, &placed.Seat)
-		}
-	}
-	for _, p := range processes {
-		if p != nil {
-			n.peers = append(n.peers, p)
-		}
-	}
-	mt.useName(roster.Name)
-	mt.succeed(e.newComm(roster.Name, seats, roster.Comm))
 }
 
 // retireID lets the maker of an ID stop listening, when the ID was one of a list whose ranks met at another.

@@ -86,7 +86,7 @@ func (e *Engine) wait(ctx context.Context, t *task, jobs *jobQueue) {
 		}
 		switch {
 		case jobs.head != nil:
-			if j := jobs.pop(); j.needsGoroutine() {
+			if j := jobs.pop(); j.whole != nil { // it may block
 				go j.lead()
 			} else {
 				j.begin()
