@@ -11,9 +11,9 @@ import (
 // unbounded, all chunks are padded to one length, and arithmetic is scalar.
 type interpreter struct {
 	*operands
-	fused, scaledFirst  bool
-	chunks [][3][][]uint64 // by rank, area and number
-	links  map[[3]int][][]uint64
+	fused, scaledFirst bool
+	chunks             [][3][][]uint64 // by rank, area and number
+	links              map[[3]int][][]uint64
 }
 
 // interpret returns what s leaves in each rank's output.
