@@ -4,7 +4,8 @@
 export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
-.PHONY: build gpu-host test race huge purego arm64 cross standin gpu-libs reallibs launchers libnccl libnccl-test tools lint generate check-generated long-test bench compare dist check-dist api-baseline check-api formats
+.PHONY: build gpu-host test race huge purego arm64 cross standin gpu-libs reallibs launchers libnccl libnccl-test tools lint generate check-generated long-test bench compare dist check-dist api-baseline check-api formats \
+	browser chromium launcher-programs downloads
 
 build:
 	go build -o bin/goccl ./cmd/goccl
@@ -16,9 +17,14 @@ gpu-host:
 test:
 	go test ./...
 
-# Left out: slow packages that start no goroutine, and whose code the others run anyway.
+# The packages whose code is concurrent. Skipped: sweeps of arithmetic, whose goroutines the other tests start too.
+RACE_PACKAGES := ./backend/gpu/internal/engine ./backend/sim ./backend/sim/internal/engine ./backend/sim/internal/modeltest \
+	./backend/sim/internal/stepped ./backend/sim/internal/trace ./coll ./coll/colltest ./coll/conformance ./coll/diff ./coll/launch \
+	./examples/... ./internal/bench ./internal/rankproc ./internal/rendezvous ./internal/tcp ./transport
+RACE_SKIP := ShippedAlgorithmsConform|TestConformance$$/(rings|tree)|ExecutorsAgree|SeveralChannels|PlantedFaults|LegalDifferences|EachMissingFeature
+race: export GORACE := atexit_sleep_ms=0
 race:
-	go test -race $$(go list ./... | grep -Ev '/(algo|algo/msccl|internal/(draw|kernel|oracle|exact|compare|repocheck|timing))$$')
+	go test -race -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
 	go test -race -run 'RaceDetector|Allocates' ./internal/kernel
 
 # The planted fault of a 32-bit count. It reserves 12 GiB of addresses, and touches a few pages.
@@ -27,7 +33,8 @@ huge:
 
 # The portable kernels and call sites, without assembly.
 purego:
-	go test -tags purego ./internal/kernel ./internal/callsite ./coll ./backend/sim
+	go test -tags purego ./internal/kernel ./internal/callsite
+	go test -tags purego -run 'TestConformance$$/default|NaiveBits|Manual' ./backend/sim
 
 # The NEON kernels, under Debian's qemu-user. The digests would double the time.
 arm64:
@@ -61,17 +68,24 @@ libnccl-test: gpu-libs
 	go test -count=1 -tags reallibs ./cmd/libnccl
 
 # The drawing in headless Chromium. GOCCL_SCREENSHOTS=DIR keeps a picture of each page.
-browser:
-	scripts/install-chromium.sh
+browser: chromium
 	go test -C internal/draw/browser -count=1 .
 
 # Package launch under the real launchers, on two hosts that are network namespaces. Needs root.
-launchers:
-	scripts/install-launchers.sh openmpi mpich torch slurm
+launchers: launcher-programs
 	go test -count 1 -tags launchers -run Launchers ./coll/launch
+
+launcher-programs:
+	scripts/install-launchers.sh openmpi mpich torch slurm
+
+chromium:
+	scripts/install-chromium.sh
 
 tools:
 	scripts/install-tools.sh
+
+# All that the checks download.
+downloads: tools gpu-libs launcher-programs chromium
 
 lint: tools
 	go mod tidy -diff

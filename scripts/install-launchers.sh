@@ -12,17 +12,8 @@ from_conda() {
 	micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$@"
 }
 
-# Unpacks the packages, and those that they need and this host lacks. No service is set up.
 from_debian() {
-	mkdir -p "$prefix/apt/lists/partial" "$prefix/apt/archives/partial"
-	options="-qq -o Dir::State::Lists=$prefix/apt/lists -o Dir::Cache=$prefix/apt -o Dir::Cache::Archives=archives"
-	options="$options -o Debug::NoLocking=1 -o APT::Sandbox::User=$(id -un)"
-	# shellcheck disable=SC2086 # one word for each option
-	apt-get $options update && apt-get $options install --download-only --reinstall --no-install-recommends "$@"
-	for archive in "$prefix"/apt/archives/*.deb; do
-		dpkg -x "$archive" "$prefix"
-	done
-	rm -rf "$prefix/apt"
+	"$(dirname "$0")/unpack-debian.sh" "$prefix" "$@"
 }
 
 for launcher in "$@"; do
