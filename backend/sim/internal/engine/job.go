@@ -23,14 +23,14 @@ const (
 // job is matched ops being run. Any goroutine may take a seat and claim units; the
 // last to leave finishes the job, so ops settle only when nobody is in their buffers.
 type job struct {
-	engine *Engine
-	home   *device // keeps it when idle, so that a latecomer stays in its synctest bubble
-	ops    []*op
-	call   plan.Call
-	fused  fused.Work
-	procs  int
-	faulty bool // an op's task has faults
-	next   *job // in a jobQueue
+	engine  *Engine
+	home    *device // keeps it when idle, so that a latecomer stays in its synctest bubble
+	ops     []*op
+	call    plan.Call
+	fused   fused.Work
+	workers int
+	faulty  bool // an op's task has faults
+	next    *job // in a jobQueue
 
 	// With ghosts, it either is small and has their inputs, or uses links.
 	small   bool
@@ -44,7 +44,7 @@ type job struct {
 	err    error
 
 	seats       atomic.Int32 // 0 while the job is idle
-	claimed     atomic.Int64
+	claims      fused.Claims
 	interrupted atomic.Bool
 	broken      atomic.Pointer[error]
 	stoppedBy   *Member
@@ -111,8 +111,8 @@ func (e *Engine) dispatch(j *job) {
 	if j.counted = j.home.links != nil; j.counted {
 		e.handedOut.Add(1)
 	}
-	j.procs = e.procs
-	j.claimed.Store(0)
+	j.workers = min(e.procs, j.fused.Units, j.fused.Traffic/trafficPerWorker)
+	j.claims.Deal(j.fused.Units, j.workers)
 	j.interrupted.Store(false)
 	for _, o := range j.ops {
 		if o.state, o.job = running, j; o.member != nil {
@@ -148,7 +148,7 @@ func (j *job) begin() {
 		j.err = j.whole(j.ctx)
 		return
 	}
-	for range min(j.procs, j.fused.Units, j.fused.Traffic/trafficPerWorker) - 1 {
+	for range j.workers - 1 {
 		go j.assist()
 	}
 }
@@ -156,13 +156,14 @@ func (j *job) begin() {
 // work runs units from a seat until none is left, and returns the jobs that follow
 // from finishing. If ctx ends, it leaves the seat to a new goroutine.
 func (j *job) work(ctx context.Context) jobQueue {
+	claimant := j.claims.Claimant()
 	for j.whole == nil && !j.interrupted.Load() {
 		if ctx.Err() != nil {
 			go j.stay()
 			return jobQueue{}
 		}
-		unit := int(j.claimed.Add(1)) - 1
-		if unit >= j.fused.Units {
+		unit, ok := claimant.Next()
+		if !ok {
 			break
 		}
 		j.runUnit(unit)

@@ -143,7 +143,7 @@ func (e *Engine) finish(j *job) {
 		e.failInternally(j, j.err)
 		return
 	}
-	complete := j.err == nil && (j.whole != nil || int(j.claimed.Load()) >= j.fused.Units)
+	complete := j.err == nil && (j.whole != nil || j.claims.AllClaimed())
 	for _, o := range j.ops {
 		if m := o.member; m == nil || complete && m.err == nil {
 			e.settle(o, j.err)

@@ -23,7 +23,7 @@ type pad [128]byte
 // The fields of Meeting.state.
 const (
 	arrivals = 1<<16 - 1 // the ranks in the open round
-	sharing  = 1 << 16   // all have arrived, and there are parts to claim
+	sharing  = 1 << 16   // all have arrived, and there are units to claim
 	declined = 1 << 17   // the round before did nothing
 	oneRound = 1 << 18   // the rest counts rounds
 )
@@ -64,10 +64,7 @@ type Finished struct {
 
 // New returns a meeting whose ranks run on the given number of cores. The layout must be its alone.
 func New(ranks, cores int, layout *plan.Layout, scratch *fused.Scratch) *Meeting {
-	cores = min(cores, ranks)
-	m := &Meeting{seats: make([]Seat, ranks), desks: make([]desk, cores), layout: layout, scratch: scratch}
-	m.share.parts = make([]part, cores)
-	return m
+	return &Meeting{seats: make([]Seat, ranks), desks: make([]desk, min(cores, ranks)), layout: layout, scratch: scratch}
 }
 
 // Divert says whether some rank has taken the next collective to the engine, so that none waits for it here.
@@ -111,7 +108,7 @@ func (m *Meeting) Attend(rank int, r *Request, site backend.Site, p Patience) bo
 	if state := m.state.Add(1); int(state&arrivals) == len(m.seats) {
 		done = m.lead(rank, state/oneRound)
 	} else {
-		done = m.await(rank, state/oneRound, p)
+		done = m.await(state/oneRound, p)
 	}
 	if finished := (Finished{r.Header, site}); done && s.finished != finished {
 		s.mu.Lock()
@@ -123,7 +120,7 @@ func (m *Meeting) Attend(rank int, r *Request, site backend.Site, p Patience) bo
 }
 
 // await reports whether a round ran. Once all ranks have arrived, none can leave before its end.
-func (m *Meeting) await(rank int, round uint64, p Patience) bool {
+func (m *Meeting) await(round uint64, p Patience) bool {
 	helped := false
 	for polls := 0; ; polls++ {
 		state := m.state.Load()
@@ -131,7 +128,7 @@ func (m *Meeting) await(rank int, round uint64, p Patience) bool {
 		case state/oneRound != round:
 			return state&declined == 0
 		case state&sharing != 0 && !helped:
-			m.help(rank, round)
+			m.help(round)
 			helped, polls = true, 0
 		case int(state&arrivals) < len(m.seats) && (polls >= p.Spins+p.Yields || m.diverted.Load()):
 			if m.state.CompareAndSwap(state, state-1) {

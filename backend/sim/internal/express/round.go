@@ -56,18 +56,12 @@ type desk struct {
 	_       pad
 }
 
-// share is a round's work, cut into parts.
+// share is a round's work, while several ranks do it.
 type share struct {
 	desk   *desk
-	count  int
-	parts  []part
-	left   atomic.Int32
+	claims fused.Claims
+	left   atomic.Int32 // units
 	broken atomic.Bool
-}
-
-type part struct {
-	claimedIn atomic.Uint64 // 1 more than the round
-	_         pad
 }
 
 // lead runs a round that is full, and reports whether it did.
@@ -87,10 +81,11 @@ func (m *Meeting) lead(rank int, round uint64) bool {
 		return ok
 	}
 	d.work.Refine(parts)
-	m.share.desk, m.share.count = d, parts
-	m.share.left.Store(int32(parts))
+	m.share.desk = d
+	m.share.claims.Deal(d.work.Units, parts)
+	m.share.left.Store(int32(d.work.Units))
 	m.state.Add(sharing)
-	return m.await(rank, round, Patience{Spins: spinsForParts})
+	return m.await(round, Patience{Spins: spinsForParts})
 }
 
 // spinsForParts is about the polls in which a part ends whose core has not been taken away.
@@ -127,24 +122,18 @@ func (m *Meeting) prepare(d *desk) bool {
 	return true
 }
 
-// help runs the parts that nobody has claimed. A rank starts with the same one each
-// time, whose outputs are then still in its core's cache.
-func (m *Meeting) help(rank int, round uint64) {
+// help runs the units that nobody has claimed.
+func (m *Meeting) help(round uint64) {
 	s := &m.share
-	work := &s.desk.work
-	for i := range s.count {
-		at := (rank + i) % s.count
-		if claim := &s.parts[at].claimedIn; claim.Load() > round || claim.Swap(round+1) > round {
-			continue
-		}
-		if !run(work, at*work.Units/s.count, (at+1)*work.Units/s.count) {
+	claimant, done := s.claims.Claimant(), int32(0)
+	for unit, ok := claimant.Next(); ok; unit, ok = claimant.Next() {
+		if done++; !run(&s.desk.work, unit, unit+1) {
 			s.broken.Store(true)
 		}
-		if s.left.Add(-1) == 0 {
-			clear(s.desk.buffers)
-			m.end(round, !s.broken.Load() || !s.broken.Swap(false))
-			return
-		}
+	}
+	if done > 0 && s.left.Add(-done) == 0 {
+		clear(s.desk.buffers)
+		m.end(round, !s.broken.Load() || !s.broken.Swap(false))
 	}
 }
 

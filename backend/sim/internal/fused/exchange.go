@@ -22,7 +22,8 @@ func (w *Work) prepareExchange() {
 	}
 	w.slices = intmath.CeilDiv(2*most, unitTraffic)
 	w.Units = w.slices * len(c.Ranks)
-	w.uncached = w.Traffic >= uncachedTraffic
+	// A transfer seldom has the cache to itself.
+	w.uncached = w.Traffic >= uncachedTraffic || c.Kind == backend.Send && w.Traffic >= uncachedTraffic/3
 }
 
 func (w *Work) runExchange(unit int) {
