@@ -94,7 +94,7 @@ func (e *Engine) wait(ctx context.Context, t *task, jobs *jobQueue) {
 			}
 			polls = 0
 		case t.vigil:
-			t.vigil = false
+			t.vigil, t.spins, t.yields = false, 0, 0 // more polling would take a core from the process that it waits for
 			e.keepVigil(ctx, t)
 		case polls < t.spins:
 		case polls < t.spins+t.yields || !e.park(ctx, t):

@@ -17,7 +17,7 @@ import (
 
 // sliceBytes is the most that one message carries: enough to hide its system calls, and
 // little enough to be reduced while it is still in the cache.
-const sliceBytes = 256 << 10
+const sliceBytes = 512 << 10
 
 // Share is a bound call, whose buffers are empty for the ranks of other processes. The
 // collectives of a communicator must run one at a time and in order, as must the
