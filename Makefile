@@ -4,7 +4,7 @@
 export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
-.PHONY: build gpu-host test race huge purego arm64 cross standin gpu-libs reallibs launchers libnccl libnccl-test tools lint generate check-generated long-test bench compare dist check-dist api-baseline check-api formats \
+.PHONY: build gpu-host test race huge purego arm64 cross cross-vet standin gpu-libs reallibs launchers libnccl libnccl-test tools lint generate check-generated long-test bench compare dist check-dist api-baseline check-api formats \
 	browser chromium launcher-programs downloads
 
 build:
@@ -21,8 +21,9 @@ test:
 RACE_PACKAGES := ./backend/gpu/internal/engine ./backend/sim ./backend/sim/internal/engine ./backend/sim/internal/modeltest \
 	./backend/sim/internal/stepped ./backend/sim/internal/trace ./coll ./coll/colltest ./coll/conformance ./coll/diff ./coll/launch \
 	./examples/... ./internal/bench ./internal/rankproc ./internal/rendezvous ./internal/tcp ./transport
-RACE_SKIP := ShippedAlgorithmsConform|TestConformance$$/(rings|tree)|ExecutorsAgree|SeveralChannels|PlantedFaults|LegalDifferences|EachMissingFeature
+RACE_SKIP := ShippedAlgorithmsConform|TestConformance$$/(rings|tree)|ExecutorsAgree|NaiveBits|PlantedFaults|LegalDifferences|EachMissingFeature
 race: export GORACE := atexit_sleep_ms=0
+race: export GOCCL_CANCELLATIONS ?= 100
 race:
 	go test -race -skip '$(RACE_SKIP)' $(RACE_PACKAGES)
 	go test -race -run 'RaceDetector|Allocates' ./internal/kernel
@@ -36,18 +37,24 @@ purego:
 	go test -tags purego ./internal/kernel ./internal/callsite
 	go test -tags purego -run 'TestConformance$$/default|NaiveBits|Manual' ./backend/sim
 
-# The NEON kernels, under Debian's qemu-user. The digests would double the time.
+# The NEON kernels and arm64's call sites, under Debian's qemu-user. The digests would double the time.
 arm64:
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go test -exec $(CURDIR)/scripts/qemu-arm64.sh -skip Digests ./internal/kernel
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go test -exec $(CURDIR)/scripts/qemu-arm64.sh -skip Digests ./internal/kernel ./internal/callsite
 
 cross:
 	CGO_ENABLED=0 go test ./coll ./examples/...
+	go run -C internal/apicheck ./typecheck ../.. darwin/arm64 windows/amd64
+
+# What cross only type-checks, compiled and vetted.
+cross-vet:
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 go vet ./...
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 go vet ./...
 
-# The cgo backend against C stand-ins for NCCL and RCCL that call the simulator.
+# The cgo backend against C stand-ins for NCCL and RCCL that call the simulator. The strict build,
+# which is five times slower, runs the conformance suite on one of them, and no example.
 standin:
-	GOEXPERIMENT=cgocheck2 go test -race -tags standin ./backend/gpu ./internal/standin
+	GOEXPERIMENT=cgocheck2 go test -race -tags standin -skip 'StandInConformance/(nccl-2.22|rccl)|StandInExamples' ./backend/gpu ./internal/standin
+	go test -tags standin -run 'StandIn(Conformance|Examples)' ./backend/gpu
 	go test -tags standin -run StandIn ./cmd/goccl ./coll/diff
 
 gpu-libs:
@@ -104,7 +111,7 @@ check-generated: generate
 	git diff --exit-code -- internal/kernel testvectors/data
 
 # The opt-in tests: the whole 16-bit tables, a count above 2^31, every algorithm's conformance, and the long random runs.
-long-test:
+long-test: cross-vet
 	GOCCL_ALL_ALGORITHMS=1 GOCCL_FULL_TABLES=1 GOCCL_LARGE=1 GOCCL_HUGE=1 GOCCL_PROGRAMS=10000 go test -timeout 2h ./...
 	go test -tags slow -timeout 2h ./internal/repocheck
 	GOCCL_ALL_OVER_TCP=1 GOCCL_TCP_TRIALS=300 go test -timeout 2h ./backend/sim -run 'OverTCP|LateRanks|AtAnyMoment'
@@ -127,7 +134,7 @@ check-dist:
 	scripts/check-dist.sh
 
 check-api:
-	go test -C internal/apicheck .
+	go test -C internal/apicheck ./...
 	go run -C internal/apicheck . check ../.. ../../api/baseline.zip
 
 # Promises all that is exported now.
