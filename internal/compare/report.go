@@ -101,5 +101,15 @@ func (r results) charts(heats []heat) (charts []plot.Chart) {
 		chart := &charts[len(charts)-1]
 		chart.Series = append(chart.Series, series)
 	}
+	// Colours go by place, so every chart takes the first one's order.
+	var order []string
+	for i := range charts {
+		for _, s := range charts[i].Series {
+			if !slices.Contains(order, s.Name) {
+				order = append(order, s.Name)
+			}
+		}
+		slices.SortFunc(charts[i].Series, func(a, b plot.Series) int { return slices.Index(order, a.Name) - slices.Index(order, b.Name) })
+	}
 	return charts
 }
