@@ -5,7 +5,7 @@ export GOCCL_CACHE ?= $(HOME)/.cache/goccl
 TOOLS := $(GOCCL_CACHE)/tools/bin
 
 .PHONY: build gpu-host test race huge purego arm64 cross cross-vet standin gpu-libs reallibs launchers libnccl libnccl-test tools lint generate check-generated long-test bench compare dist check-dist api-baseline check-api formats \
-	browser chromium launcher-programs downloads
+	browser chromium qemu launcher-programs downloads
 
 build:
 	go build -o bin/goccl ./cmd/goccl
@@ -38,7 +38,7 @@ purego:
 	go test -tags purego -run 'TestConformance$$/default|NaiveBits|Manual' ./backend/sim
 
 # The NEON kernels and arm64's call sites, under Debian's qemu-user. The digests would double the time.
-arm64:
+arm64: qemu
 	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 go test -exec $(CURDIR)/scripts/qemu-arm64.sh -skip Digests ./internal/kernel ./internal/callsite
 
 cross:
@@ -85,6 +85,10 @@ launchers: launcher-programs
 launcher-programs:
 	scripts/install-launchers.sh openmpi mpich torch slurm
 
+# The first use installs it, which tests that run side by side must not both do.
+qemu:
+	scripts/qemu-arm64.sh -version
+
 chromium:
 	scripts/install-chromium.sh
 
@@ -92,7 +96,7 @@ tools:
 	scripts/install-tools.sh
 
 # All that the checks download.
-downloads: tools gpu-libs launcher-programs chromium
+downloads: tools gpu-libs launcher-programs chromium qemu
 
 lint: tools
 	go mod tidy -diff
