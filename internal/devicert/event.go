@@ -43,6 +43,15 @@ func (rt *Runtime) CreateEvent(out uintptr, d *Device, flags int) error {
 	return capi.Store(out, handle)
 }
 
+// OnEvent calls use with the event that has a handle.
+func (rt *Runtime) OnEvent(handle uintptr, use func(*Event) error) error {
+	e, err := rt.Event(handle)
+	if err != nil {
+		return err
+	}
+	return use(e)
+}
+
 // Event returns the event with a handle.
 func (rt *Runtime) Event(handle uintptr) (*Event, error) {
 	rt.mu.Lock()

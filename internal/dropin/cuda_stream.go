@@ -85,23 +85,15 @@ func (c cudaCall) waitEvent() error {
 
 func (c cudaCall) createEvent() error  { return c.CreateEvent(c.Args[0], c.device, c.Int(1)) }
 func (c cudaCall) destroyEvent() error { return c.DestroyEvent(c.Args[0]) }
-func (c cudaCall) queryEvent() error   { return c.onEvent(c.query) }
-func (c cudaCall) syncEvent() error    { return c.onEvent(c.Await) }
+func (c cudaCall) queryEvent() error   { return c.OnEvent(c.Args[0], c.query) }
+func (c cudaCall) syncEvent() error    { return c.OnEvent(c.Args[0], c.Await) }
 
 func (c cudaCall) recordEvent() error {
 	s, err := c.stream(1)
 	if err != nil {
 		return err
 	}
-	return c.onEvent(func(e *devicert.Event) error { return c.Record(e, s) })
-}
-
-func (c cudaCall) onEvent(use func(*devicert.Event) error) error {
-	e, err := c.Event(c.Args[0])
-	if err != nil {
-		return err
-	}
-	return use(e)
+	return c.OnEvent(c.Args[0], func(e *devicert.Event) error { return c.Record(e, s) })
 }
 
 func (c cudaCall) elapsedTime() error {

@@ -60,16 +60,8 @@ func (c deviceCall) waitEvent() error {
 }
 
 // queryEvent and syncEvent need no bound thread, in either runtime.
-func (c deviceCall) queryEvent() error { return c.onEvent(c.query) }
-func (c deviceCall) syncEvent() error  { return c.onEvent(c.Await) }
-
-func (c deviceCall) onEvent(use func(*devicert.Event) error) error {
-	e, err := c.Event(c.Args[0])
-	if err != nil {
-		return err
-	}
-	return use(e)
-}
+func (c deviceCall) queryEvent() error { return c.OnEvent(c.Args[0], c.query) }
+func (c deviceCall) syncEvent() error  { return c.OnEvent(c.Args[0], c.Await) }
 
 func (c deviceCall) elapsedTime() error {
 	start, startErr := c.ownEvent(1)
