@@ -94,8 +94,9 @@ func (e *Engine) rest(t *task) {
 		return
 	}
 	c.express.Divert(false)
-	if spins, yields := e.patience(); own.pass == nil || *own.pass != (expressPass{c.express, t.streams[0], express.Patience{Spins: spins, Yields: yields}}) {
-		own.pass = &expressPass{c.express, t.streams[0], express.Patience{Spins: spins, Yields: yields}}
+	pass := expressPass{meeting: c.express, stream: t.streams[0]}
+	if pass.patience.Spins, pass.patience.Yields = e.patience(); own.pass == nil || *own.pass != pass {
+		own.pass = new(pass)
 	}
 	for _, m := range d.members {
 		if p := m.pass; p != nil && p.meeting == m.comm.express && !p.stream.closed && p.stream.queue.clock.Observed() && m.chain.clock.Observed() {

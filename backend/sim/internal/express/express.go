@@ -49,11 +49,10 @@ type Seat struct {
 	request Request // written only when it changes, so that other cores keep their copy
 	_       pad
 
-	taken    atomic.Bool
-	finished Finished // the owner's copy of last
-	mu       sync.Mutex
-	last     Finished
-	_        pad
+	taken atomic.Bool
+	mu    sync.Mutex // only whoever has taken the seat writes last, and so reads it without this
+	last  Finished
+	_     pad
 }
 
 // Finished is a call that has run here.
@@ -110,9 +109,9 @@ func (m *Meeting) Attend(rank int, r *Request, site backend.Site, p Patience) bo
 	} else {
 		done = m.await(state/oneRound, p)
 	}
-	if finished := (Finished{r.Header, site}); done && s.finished != finished {
+	if finished := (Finished{r.Header, site}); done && s.last != finished {
 		s.mu.Lock()
-		s.finished, s.last = finished, finished
+		s.last = finished
 		s.mu.Unlock()
 	}
 	s.taken.Store(false)
